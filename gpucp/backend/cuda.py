@@ -1,0 +1,84 @@
+"""The GPU device: kernels compiled by NVRTC and launched through CuPy, on its current device and stream."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from gpucp.backend.device import Array, Device
+from gpucp.backend.host import DLPACK_CPU, to_host
+from gpucp.backend.launch import Grid, Plan, plan_launch
+from gpucp.backend.sources import cuda_source
+from gpucp.errors import DeviceError
+
+NVRTC_OPTIONS = ("--std=c++17",)
+ITEMS_PER_LANE = 8
+# Every GPU gives a block 48 KB; the team header's own slots take a little of it.
+SHARED_LIMIT = 46 * 1024
+TEAMS_PER_MULTIPROCESSOR = 8
+MAX_BLOCKS = 2**31 - 1
+INSTALL_HINT = 'install CuPy with pip install ".[cuda12]" or ".[cuda13]", matching the driver that nvidia-smi shows'
+
+
+class CudaDevice(Device):
+    name = "cuda"
+
+    def __init__(self) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise DeviceError(f"CuPy cannot be imported: {INSTALL_HINT}") from error
+        self.xp = cupy
+        try:
+            multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
+            _kernel(cupy, "ragged", "label_segments", cupy.cuda.Device().id)
+        except Exception as error:  # the driver, the runtime and NVRTC each have their own errors
+            reason = str(error).partition("\n")[0]
+            raise DeviceError(f"CuPy cannot run a kernel ({reason}): check the GPU, and {INSTALL_HINT}") from error
+        self.concurrent_teams = multiprocessors * TEAMS_PER_MULTIPROCESSOR
+
+    def describe(self) -> str:
+        properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)
+        return f"cuda ({properties['name'].decode()})"
+
+    def free_memory(self) -> int:
+        return int(self.xp.cuda.Device().mem_info[0] + self.xp.get_default_memory_pool().free_bytes())
+
+    def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
+        if not isinstance(values, self.xp.ndarray):
+            on_gpu = hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] != DLPACK_CPU
+            values = self.xp.from_dlpack(values) if on_gpu else to_host(values)
+        array: Array = self.xp.asarray(values, dtype, order="C")
+        return array
+
+    def holds(self, array: Any) -> bool:
+        return isinstance(array, self.xp.ndarray) and (array.size == 0 or array.device == self.xp.cuda.Device())
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def _plan(self, grid: Grid) -> Plan:
+        return plan_launch(grid, grid.team * ITEMS_PER_LANE, SHARED_LIMIT)
+
+    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
+        teams = min(plan.tasks, MAX_BLOCKS)
+        if plan.global_bytes:
+            teams = min(teams, self.concurrent_teams)
+        if teams * plan.global_bytes > 2**28:
+            teams = max(1, min(teams, self.free_memory() // 2 // plan.global_bytes))
+        # The pool is ordered by stream, so this may be freed as soon as the launch is queued.
+        scratch = self.xp.empty(teams * plan.global_bytes, "uint8")
+        kernel = _kernel(self.xp, file, name, self.xp.cuda.Device().id)
+        kernel((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
+
+
+@cache
+def _module(cupy: Any, file: str) -> Any:
+    return cupy.RawModule(code=cuda_source(file), options=NVRTC_OPTIONS)
+
+
+@cache
+def _kernel(cupy: Any, file: str, name: str, device_id: int) -> Any:
+    return _module(cupy, file).get_function(name)

@@ -1,0 +1,94 @@
+"""The interface of a device, and the one launcher that checks arguments against signatures."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gpucp.backend.launch import Grid, Plan
+from gpucp.backend.sources import Parameter, signatures
+from gpucp.errors import InputError
+
+# A NumPy array on the CPU and a CuPy array on the GPU.
+Array: TypeAlias = NDArray[Any]
+T = TypeVar("T")
+
+
+class Device(ABC):
+    name: str
+    xp: Any  # numpy or cupy
+    # Teams at work at one time: a launch needs at least this many tasks to fill the device.
+    concurrent_teams: int
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def free_memory(self) -> int: ...
+
+    @abstractmethod
+    def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
+        """A contiguous array on this device, from a sequence or from any device's array."""
+
+    @abstractmethod
+    def holds(self, array: Any) -> bool: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for the launched work, in order to time it."""
+
+    @abstractmethod
+    def _plan(self, grid: Grid) -> Plan: ...
+
+    @abstractmethod
+    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None: ...
+
+    def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
+        """Run `kernel`, named as "file.name". `None` passes a null pointer."""
+        file, name = kernel.split(".")
+        parameters = signatures(file)[name]
+        if mismatched := arguments.keys() ^ {parameter.name for parameter in parameters}:
+            raise TypeError(f"{kernel}: missing or unknown arguments {sorted(mismatched)}")
+        checked = [self._checked(kernel, parameter, arguments[parameter.name]) for parameter in parameters]
+        plan = self._plan(grid)
+        if plan.tasks:
+            self._run(file, name, plan, checked)
+
+    def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
+        if not parameter.is_array:
+            return parameter.dtype.type(float(value) if parameter.dtype.kind == "f" else operator.index(value))
+        if value is None:
+            return None
+        if not self.holds(value):
+            raise TypeError(f"{kernel}: {parameter.name} is not an array on this {self.name} device")
+        # A bool is stored as a byte, 0 or 1.
+        if value.dtype != parameter.dtype and (value.dtype, parameter.dtype) != (np.bool_, np.uint8):
+            raise TypeError(f"{kernel}: {parameter.name} must be {parameter.dtype}, got {value.dtype}")
+        if not value.flags.c_contiguous:
+            raise TypeError(f"{kernel}: {parameter.name} must be contiguous")
+        if parameter.is_written and not getattr(value.flags, "writeable", True):
+            raise TypeError(f"{kernel}: {parameter.name} must be writeable")
+        return value
+
+    def move(self, value: T) -> T:
+        """`value` with its arrays of numbers on this device, through dataclasses, tuples and lists."""
+        moved: Any = value
+        if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            fields = {field.name: self.move(getattr(value, field.name)) for field in dataclasses.fields(value)}
+            moved = dataclasses.replace(value, **fields)
+        elif type(moved) in (tuple, list):
+            moved = type(moved)(self.move(item) for item in moved)
+        elif hasattr(moved, "__dlpack__") and moved.dtype.kind in "biuf":
+            moved = self.asarray(value)
+        return moved
+
+    def check_fits(self, n_bytes: int, what: str) -> None:
+        """Refuse an allocation that cannot succeed, before trying it."""
+        # Asking for the free memory costs more than a small allocation does.
+        if n_bytes > 2**26 and n_bytes > (free := self.free_memory()):
+            raise InputError(f"{what} would need {n_bytes / 1e9:,.1f} GB; the {self.name} has {free / 1e9:,.1f} GB free")

@@ -1,0 +1,70 @@
+"""The installed kernel sources: where they are, their text and their signatures."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpucp.errors import DeviceError
+
+DTYPES: dict[str, np.dtype[Any]] = {
+    name: np.dtype(f"{name[0]}{int(name[1:]) // 8}")
+    for name in ("u8", "u16", "i32", "u32", "i64", "u64", "f32", "f64")
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: np.dtype[Any]
+    is_array: bool
+    is_written: bool
+
+
+@cache
+def kernel_folder() -> Path:
+    spec = find_spec("_gpucp_kernels")
+    if spec is None or not spec.submodule_search_locations:
+        raise DeviceError("gpucp's kernels are not built: run `pip install .` in the source folder")
+    return Path(next(iter(spec.submodule_search_locations)))
+
+
+def kernel_files() -> list[str]:
+    return sorted(path.stem for path in kernel_folder().glob("*.cu"))
+
+
+@cache
+def signatures(file: str) -> dict[str, tuple[Parameter, ...]]:
+    """The parameters of each kernel in a file, after the team."""
+    source = (kernel_folder() / f"{file}.cu").read_text(encoding="utf-8")
+    return {
+        name: tuple(_parameter(declaration) for declaration in declarations.split(","))
+        for name, declarations in re.findall(r"^KERNEL\((\w+),([^)]*)\)", source, re.MULTILINE)
+    }
+
+
+def _parameter(declaration: str) -> Parameter:
+    words = re.findall(r"\w+", declaration)
+    constant = words[0] == "const"
+    is_array = "*" in declaration
+    return Parameter(words[-1], DTYPES[words[constant]], is_array, is_array and not constant)
+
+
+def cuda_source(file: str) -> str:
+    """One text with every header joined in, because CuPy's cache does not hash includes."""
+    included: set[str] = set()
+
+    def text(name: str) -> str:
+        if name in included:
+            return ""
+        included.add(name)
+        source = (kernel_folder() / name).read_text(encoding="utf-8").replace("#pragma once", "")
+        return re.sub(r'^#include "(.+)"', lambda match: text(match[1]), source, flags=re.MULTILINE)
+
+    return text("targets/cuda.h") + text(f"{file}.cu")

@@ -1,0 +1,1 @@
+"""The conformal layer: scores, groups and thresholds."""

@@ -1,0 +1,39 @@
+"""The errors that users meet, and the argument checks that every module shares."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from numbers import Integral
+from typing import Any
+
+MAX_COUNT = 2**31 - 1
+
+
+class InputError(ValueError):
+    """A file, table or argument cannot be used. The message is one line and names the cause."""
+
+
+class DeviceError(RuntimeError):
+    """The requested device cannot run."""
+
+
+class ConvergenceError(RuntimeError):
+    """An iterative solver did not reach its tolerance."""
+
+
+def check_count(name: str, value: Any, minimum: int = 0, maximum: int = MAX_COUNT) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        raise InputError(f"{name} must be a whole number from {minimum} to {maximum:,}, got {value!r}")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+    return value
+
+
+def name_some(values: Sequence[Any] | Any, most: int = 5) -> str:
+    """The first few values, for a message."""
+    shown = ", ".join(repr(str(value)) if isinstance(value, str) else str(value) for value in values[:most])
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"

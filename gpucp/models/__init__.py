@@ -1,0 +1,1 @@
+"""Models that fit every replicate of a batch at once."""

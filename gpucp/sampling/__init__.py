@@ -1,0 +1,1 @@
+"""The batched graph traversals that the designs are made of."""
