@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from gpucp.backend.device import Array, Device
 from gpucp.backend.host import DLPACK_CPU, to_host
 from gpucp.backend.launch import Grid, Plan, plan_launch
-from gpucp.backend.sources import cuda_source
+from gpucp.backend.sources import joined_source
 from gpucp.errors import DeviceError
 
 NVRTC_OPTIONS = ("--std=c++17",)
@@ -60,7 +60,7 @@ class CudaDevice(Device):
         self.xp.cuda.get_current_stream().synchronize()
 
     def _plan(self, grid: Grid) -> Plan:
-        return plan_launch(grid, grid.team * ITEMS_PER_LANE, SHARED_LIMIT)
+        return plan_for_gpu(grid)
 
     def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
         teams = min(plan.tasks, MAX_BLOCKS)
@@ -74,9 +74,13 @@ class CudaDevice(Device):
         kernel((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
 
 
+def plan_for_gpu(grid: Grid) -> Plan:
+    return plan_launch(grid, grid.team * ITEMS_PER_LANE, SHARED_LIMIT)
+
+
 @cache
 def _module(cupy: Any, file: str) -> Any:
-    return cupy.RawModule(code=cuda_source(file), options=NVRTC_OPTIONS)
+    return cupy.RawModule(code=joined_source(file, "cuda"), options=NVRTC_OPTIONS)
 
 
 @cache

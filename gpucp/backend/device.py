@@ -50,7 +50,7 @@ class Device(ABC):
 
     def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
         """Run `kernel`, named as "file.name". `None` passes a null pointer."""
-        file, name = kernel.split(".")
+        file, name = kernel.rsplit(".", 1)
         parameters = signatures(file)[name]
         if mismatched := arguments.keys() ^ {parameter.name for parameter in parameters}:
             raise TypeError(f"{kernel}: missing or unknown arguments {sorted(mismatched)}")
@@ -91,4 +91,6 @@ class Device(ABC):
         """Refuse an allocation that cannot succeed, before trying it."""
         # Asking for the free memory costs more than a small allocation does.
         if n_bytes > 2**26 and n_bytes > (free := self.free_memory()):
-            raise InputError(f"{what} would need {n_bytes / 1e9:,.1f} GB; the {self.name} has {free / 1e9:,.1f} GB free")
+            raise InputError(
+                f"{what} would need {n_bytes / 1e9:,.1f} GB; the {self.name} has {free / 1e9:,.1f} GB free"
+            )

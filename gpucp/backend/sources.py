@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
@@ -14,8 +15,7 @@ import numpy as np
 from gpucp.errors import DeviceError
 
 DTYPES: dict[str, np.dtype[Any]] = {
-    name: np.dtype(f"{name[0]}{int(name[1:]) // 8}")
-    for name in ("u8", "u16", "i32", "u32", "i64", "u64", "f32", "f64")
+    name: np.dtype(f"{name[0]}{int(name[1:]) // 8}") for name in ("u8", "u16", "i32", "u32", "i64", "u64", "f32", "f64")
 }
 
 
@@ -56,15 +56,18 @@ def _parameter(declaration: str) -> Parameter:
     return Parameter(words[-1], DTYPES[words[constant]], is_array, is_array and not constant)
 
 
-def cuda_source(file: str) -> str:
-    """One text with every header joined in, because CuPy's cache does not hash includes."""
+def joined_source(file: str, target: str) -> str:
+    """A kernel file for one target with every header joined in, because CuPy's cache does not hash includes."""
     included: set[str] = set()
 
-    def text(name: str) -> str:
-        if name in included:
-            return ""
+    def lines(name: str) -> Iterator[str]:
         included.add(name)
-        source = (kernel_folder() / name).read_text(encoding="utf-8").replace("#pragma once", "")
-        return re.sub(r'^#include "(.+)"', lambda match: text(match[1]), source, flags=re.MULTILINE)
+        yield f'#line 1 "{name}"'
+        for number, line in enumerate((kernel_folder() / name).read_text(encoding="utf-8").splitlines(), 1):
+            if header := re.match(r'#include "(.+)"', line):
+                yield from () if header[1] in included else lines(header[1])
+                yield f'#line {number + 1} "{name}"'
+            else:
+                yield line.removeprefix("#pragma once")
 
-    return text("targets/cuda.h") + text(f"{file}.cu")
+    return "\n".join([*lines(f"targets/{target}.h"), *lines(f"{file}.cu"), ""])

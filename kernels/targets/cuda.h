@@ -23,7 +23,11 @@ DEVICE void sync_team(int) { __syncthreads(); }
 DEVICE void sync_warp(int) { __syncwarp(); }
 DEVICE u32 ballot(bool vote, int) { return __ballot_sync(ALL_LANES, vote); }
 template <class T> DEVICE T shuffle(T value, int source, int) {
-  return __shfl_sync(ALL_LANES, value, source);
+  u32 words[(sizeof(T) + 3) / 4] = {};
+  memcpy(words, &value, sizeof value);
+  for (u32& word : words) word = __shfl_sync(ALL_LANES, word, source);
+  memcpy(&value, words, sizeof value);
+  return value;
 }
 
 template <class T> DEVICE T* warp_slots() {
@@ -40,10 +44,14 @@ DEVICE i64 guard_piece(char*, i64, const char*) { return 0; }
 template <class T> DEVICE T atomic_add(T* at, T value) { return atomicAdd(at, value); }
 DEVICE i64 atomic_add(i64* at, i64 value) { return atomicAdd((u64*)at, (u64)value); }
 template <class T> DEVICE T atomic_or(T* at, T value) { return atomicOr(at, value); }
+DEVICE i64 atomic_or(i64* at, i64 value) { return atomicOr((u64*)at, (u64)value); }
 template <class T> DEVICE T atomic_min(T* at, T value) { return atomicMin(at, value); }
 template <class T> DEVICE T atomic_max(T* at, T value) { return atomicMax(at, value); }
 template <class T> DEVICE T atomic_cas(T* at, T expected, T value) {
   return atomicCAS(at, expected, value);
+}
+DEVICE i64 atomic_cas(i64* at, i64 expected, i64 value) {
+  return atomicCAS((u64*)at, (u64)expected, (u64)value);
 }
 template <class T> DEVICE T atomic_load(const T* at) { return *(const volatile T*)at; }
 

@@ -133,11 +133,13 @@ inline u32 ballot(bool vote, int site) {
   return votes;
 }
 template <class T> T shuffle(T value, int source, int site) {
-  u64 word = 0;
-  memcpy(&word, &value, sizeof value);
-  const int slot = fibers::offer(word, site);
-  word = fibers::lanes[lane() / WARP * WARP + (source & (WARP - 1))].offered[slot];
-  memcpy(&value, &word, sizeof value);
+  u64 words[(sizeof(T) + 7) / 8] = {};
+  memcpy(words, &value, sizeof value);
+  for (u64& word : words) {
+    const int slot = fibers::offer(word, site);
+    word = fibers::lanes[lane() / WARP * WARP + (source & (WARP - 1))].offered[slot];
+  }
+  memcpy(&value, words, sizeof value);
   return value;
 }
 

@@ -1,0 +1,1 @@
+"""The devices and builds that only the tests use. docs/testing.md describes them."""
