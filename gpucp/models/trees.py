@@ -1,0 +1,111 @@
+"""Fitted forests, one for each replicate, and their predictions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array, Grid
+from gpucp.backend.launch import WARP
+from gpucp.errors import InputError
+from gpucp.ragged import Ragged, offsets_from_sizes
+
+TILE_ROWS = 256
+SELECT_BINS = 256
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Tree t of replicate r has the slots of segment `r * n_trees + t`: two forks and a row of leaves each."""
+
+    n_trees: int
+    n_features: int
+    edge_offsets: Array
+    edges: Array
+    slot_offsets: Array
+    forks: Array
+    leaves: Array
+
+    @property
+    def leaf_width(self) -> int:
+        return int(self.leaves.shape[1])
+
+    def averages(self, rows: Ragged) -> Array:
+        means = _output(rows, self.leaf_width)
+        self.launch("average_leaves", rows, (8 * TILE_ROWS * self.leaf_width,), width=self.leaf_width, means=means)
+        return means
+
+    def launch(
+        self, kernel: str, rows: Ragged, fast: tuple[int, ...], scratch: tuple[int, ...] = (), **arguments: Any
+    ) -> None:
+        """Run a prediction kernel with a task for each tile of rows."""
+        expected = (len(self.edge_offsets) - 1, self.n_features)
+        if (len(rows), *rows.values.shape[1:]) != expected:
+            raise InputError(f"the forest was fitted on {expected[0]} replicates of {expected[1]} features")
+        tile_offsets = offsets_from_sizes((rows.sizes + TILE_ROWS - 1) // TILE_ROWS)
+        tile_bytes = TILE_ROWS * max(self.n_features, 1)
+        grid = Grid(int(tile_offsets[-1]), team=_team(rows), fast=(tile_bytes, *fast), scratch=scratch)
+        rows.device.launch(
+            f"forest_predict.{kernel}", grid,
+            offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows),
+            features=rows.device.asarray(rows.values), **vars(self), **arguments,
+        )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class MeanForest:
+    trees: Trees
+    bootstrap: bool
+    seed: int
+    first_replicate: int
+
+    def predict(self, rows: Ragged) -> Array:
+        return self.trees.averages(rows).reshape(-1)
+
+    def training_predictions(self, train: Ragged) -> Array:
+        """Out-of-bag predictions for the rows given to the fit. A row that is in every bag gets `predict`'s."""
+        means = _output(train, 1)
+        self.trees.launch(
+            "average_out_of_bag", train, (16 * TILE_ROWS, 4 * TILE_ROWS),
+            bootstrap=self.bootstrap, seed=self.seed, first_replicate=self.first_replicate, means=means,
+        )  # fmt: skip
+        return means.reshape(-1)
+
+
+@dataclass(frozen=True)
+class ClassForest:
+    trees: Trees
+
+    def predict(self, rows: Ragged) -> Array:
+        return self.trees.averages(rows)
+
+
+@dataclass(frozen=True)
+class QuantileForest:
+    """`ranks` count from 0 among all the targets that a row's leaves hold."""
+
+    trees: Trees
+    ranks: Array
+
+    def predict(self, rows: Ragged) -> Array:
+        n_trees, width, squads = self.trees.n_trees, self.trees.leaf_width, _team(rows) // WARP
+        quantiles = _output(rows, len(self.ranks))
+        self.trees.launch(
+            "select_from_leaves", rows,
+            fast=(squads * 4 * SELECT_BINS, squads * 8 * n_trees * width), scratch=(4 * TILE_ROWS * n_trees,),
+            width=width, ranks=self.ranks, n_ranks=len(self.ranks), quantiles=quantiles,
+        )  # fmt: skip
+        return quantiles
+
+
+def _team(rows: Ragged) -> int:
+    """A lane for each row of the mean tile."""
+    return min(WARP * (1 + len(rows.values) // max(WARP * len(rows), 1)), TILE_ROWS)
+
+
+def _output(rows: Ragged, width: int) -> Array:
+    rows.device.check_fits(8 * len(rows.values) * width, "the forest's predictions")
+    output: Array = rows.device.xp.empty((len(rows.values), width), np.float64)
+    return output
