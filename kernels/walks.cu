@@ -1,0 +1,50 @@
+// Simple random walks. A team moves a group of walkers in lockstep.
+//
+// A step is two dependent cache misses, so all the group's arcs are chosen and prefetched before
+// any is read. Visits gather in a tile and leave it walker by walker, in whole cache lines.
+// Step t of a chain depends only on (seed, replicate, chain, t) and on where the walker stands.
+#include "random.h"
+
+constexpr int WALKERS = 64, TILE_STEPS = 32;
+constexpr int TILE_PITCH = TILE_STEPS + 1;  // spreads a column over the banks of shared memory
+
+// Takes steps [first_step, end_step) from `positions`, and updates them. Visit t is the position
+// before step t, and `visits` has a row for each walker that starts at visit `burn_in`.
+KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains, u64 seed, i64 first_replicate,
+       i64 first_step, i64 end_step, i64 burn_in, i64 length, i32* positions, i32* visits) {
+  Arena fast = team.fast_scratch();
+  i32* tile = fast.take<i32>(WALKERS * TILE_PITCH);
+  i32* nodes = fast.take<i32>(WALKERS);
+  i64* arcs = fast.take<i64>(WALKERS);
+  Stream* streams = fast.take<Stream>(WALKERS);
+
+  for (i64 task : team.tasks()) {
+    const i64 first = task * WALKERS, group = smaller<i64>(WALKERS, n_walkers - first);
+    for (i64 walker : team.range(group)) {
+      nodes[walker] = positions[first + walker];
+      streams[walker] = Stream(seed, first_replicate + (first + walker) / chains).part((first + walker) % chains);
+    }
+    for (i64 base = first_step; base < end_step; base += TILE_STEPS) {
+      const i64 steps = smaller<i64>(TILE_STEPS, end_step - base);
+      for (i64 step = 0; step < steps; ++step) {
+        for (i64 walker : team.range(group)) {
+          const Span row = segment(indptr, nodes[walker]);
+          const i64 arc = row.begin + streams[walker].below(base + step, row.size());
+          prefetch(indices + arc);
+          arcs[walker] = row.size() ? arc : -1;
+        }
+        for (i64 walker : team.range(group)) {
+          tile[walker * TILE_PITCH + step] = nodes[walker];
+          if (arcs[walker] >= 0) nodes[walker] = indices[arcs[walker]];
+          prefetch(indptr + nodes[walker]);
+        }
+      }
+      team.sync();
+      for (i64 walker : team.by_squad({0, group}))
+        for (i64 step : Squad::range(larger<i64>(burn_in - base, 0), steps))
+          visits[(first + walker) * length + base + step - burn_in] = tile[walker * TILE_PITCH + step];
+      team.sync();
+    }
+    for (i64 walker : team.range(group)) positions[first + walker] = nodes[walker];
+  }
+}
