@@ -43,3 +43,29 @@ DEVICE u64 select_key(const Lanes& lanes, i64 n, i64 rank, Key key, u32* bins, u
   }
   return lanes.min(least);
 }
+
+// Stores value(i) in kept[], in any order, for the i in `items` with keep(i), and returns how many
+// there are. keep is called once for each i. A count above `capacity` leaves kept[] incomplete.
+// `counter` is one word of scratch.
+template <class T, class Keep, class Value>
+DEVICE i64 keep_unordered(const Team& team, Span items, Keep keep, Value value, T* kept, i64 capacity, u32* counter) {
+  if (ONE_LANE) {
+    // Every item is stored and the unwanted are overwritten, in stretches that cannot overflow.
+    i64 count = 0, i = items.begin;
+    while (i < items.end && count < capacity)
+      for (const i64 stop = smaller(items.end, i + capacity - count); i < stop; ++i) {
+        kept[count] = value(i);
+        count += keep(i);
+      }
+    for (; i < items.end; ++i) count += keep(i);
+    return count;
+  }
+  team.fill(counter, 1, 0u);
+  for (i64 i : team.range(items)) {
+    if (!keep(i)) continue;
+    const i64 place = team.add(counter, 1u);
+    if (place < capacity) kept[place] = value(i);
+  }
+  team.sync();
+  return team.broadcast(*counter);
+}

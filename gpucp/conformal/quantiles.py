@@ -1,0 +1,284 @@
+"""Conformal quantiles and p-values of batches of scores, with exact ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from decimal import Decimal
+from fractions import Fraction
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array, Device, Grid, device_of, divide_up, to_host
+from gpucp.errors import MAX_COUNT, InputError
+from gpucp.ragged import Ragged
+
+SELECT_BINS = 256
+# The candidates that a team keeps in fast memory while it selects.
+FEWEST_KEPT, MOST_KEPT = 256, 4096
+# Segments longer than this, on average, are first narrowed down by one team for each piece.
+PIECE = 65536
+SCORES_PER_POOLED = 16
+ENTRY_BYTES = 16
+FAULTS = {
+    1: "scores must not be NaN",
+    2: "weights must be finite and not negative",
+    4: "test_weight must not be negative or NaN",
+}
+
+
+def exact_level(confidence: Any) -> Fraction:
+    """The confidence level as it was typed: 0.9 is nine tenths, not the nearest binary fraction."""
+    if isinstance(confidence, Fraction) and 0 < confidence < 1:
+        return confidence
+    text, hint = str(confidence), ""
+    try:
+        # As a float first, because the fraction of "1e999999999" would take minutes to build.
+        number = float(Fraction(text) if "/" in text else text)
+        if 0 < number <= 1 and Fraction(text) < 1:
+            return Fraction(text)
+        if 1 < number < 100:
+            hint = f"; for {number:g}% use {Decimal(repr(number)).scaleb(-2).normalize()}"
+    except (ValueError, ArithmeticError):
+        pass
+    shown = " ".join(text.split())[:40]
+    raise InputError(f"confidence_level must be a number between 0 and 1, exclusive, got {shown!r}{hint}")
+
+
+def thresholds(scores: Ragged, levels: Sequence[Fraction]) -> Array:
+    """The ⌈(n + 1)·level⌉-th smallest score of each segment, or +inf: shape (segments, levels)."""
+    return _select(scores, levels, [1] * len(levels))
+
+
+def lower_quantiles(values: Ragged, levels: Sequence[Fraction]) -> Array:
+    """The ⌈n·level⌉-th smallest value of each segment, or NaN if it is empty: shape (segments, levels)."""
+    return _nan_if_empty(values, _select(values, levels, [0] * len(levels)))
+
+
+def medians(values: Ragged) -> Array:
+    """The median of each segment, or NaN if it is empty."""
+    middle = _nan_if_empty(values, _select(values, [Fraction(1, 2)] * 2, [0, 1]))
+    halfway: Array = middle[:, 0] / 2 + middle[:, 1] / 2
+    return halfway
+
+
+def weighted_thresholds(
+    scores: Ragged, weights: Array, levels: Sequence[Fraction], test_weights: Array, test_segments: Array
+) -> Array:
+    """The smallest score with `level` of the weight at or below it, or +inf: shape (tests, levels).
+
+    Each test point is compared with its own segment, and its weight is put on +inf.
+    """
+    device, points = scores.device, [_fixed_point(level) for level in levels]
+    tables = _tabulate(scores, weights, min(points, default=0))
+    found: Array = device.xp.empty((len(test_segments), len(levels)), np.float64)
+    device.launch(
+        "quantiles.look_up_thresholds", Grid(items=len(found)), **tables,
+        levels=device.asarray(np.array(points, np.uint64)), n_levels=len(levels),
+        test_weights=test_weights, test_segments=test_segments, n_tests=len(found), thresholds=found,
+    )  # fmt: skip
+    _raise_faults(tables["faults"])
+    return found
+
+
+def p_values(
+    scores: Ragged, weights: Array | None, test_scores: Array, test_weights: Array | None, test_segments: Array
+) -> Array:
+    """The share of the weight, the test point's included, on scores at least as large as each test score.
+
+    `test_scores` and the result have shape (tests, candidates). Absent weights are 1.
+    """
+    device = scores.device
+    tables = _tabulate(scores, weights, 0)
+    found: Array = device.xp.empty(test_scores.shape, np.float64)
+    device.launch(
+        "quantiles.look_up_p_values", Grid(items=found.size), **tables,
+        test_scores=device.asarray(test_scores), n_candidates=found.shape[1],
+        test_weights=test_weights, test_segments=test_segments, n_tests=len(found), p_values=found,
+    )  # fmt: skip
+    _raise_faults(tables["faults"])
+    return found
+
+
+def conformal_quantile(
+    scores: Any, confidence_level: Any, weights: Any = None, test_weight: Any = None, offsets: Any = None
+) -> Any:
+    """The split conformal threshold of calibration scores, computed on the device that holds them.
+
+    It is the k-th smallest of n scores, with k = ⌈(n + 1)·confidence_level⌉ in exact arithmetic,
+    and +inf if k > n. With weights it is the smallest score s with
+    Σ{w_j : s_j ≤ s} ≥ confidence_level · (Σ w_j + test_weight), or +inf.
+
+    Parameters
+    ----------
+    scores
+        One set of scores, or a batch: a matrix with one set in each row, or a flat array with `offsets`.
+    confidence_level
+        A level between 0 and 1, or a list of them.
+    weights
+        One weight for each score. They need `test_weight`.
+    test_weight
+        The test point's weight, on the scale of `weights`. 0 gives the self-normalised quantile, which
+        has no finite-sample guarantee. For one set, an array gives one threshold for each test point.
+        For a batch, an array has one weight, or one row of weights, for each set.
+    offsets
+        Set i is `scores[offsets[i]:offsets[i + 1]]`.
+
+    Returns
+    -------
+    A float64 array on the scores' device, with an axis for each of sets, test points and levels that
+    was given as an array, in that order. With no such axis it is a float.
+
+    Examples
+    --------
+    >>> conformal_quantile(range(1, 20), 0.9)
+    18.0
+    >>> conformal_quantile([1, 2, 3], 0.5, weights=[1, 1, 2], test_weight=[0, 4, 5]).tolist()
+    [2.0, 3.0, inf]
+    """
+    several_levels = isinstance(confidence_level, list | tuple) or getattr(confidence_level, "ndim", 0) > 0
+    if hasattr(confidence_level, "__dlpack__"):
+        confidence_level = to_host(confidence_level)
+    levels = [exact_level(level) for level in (confidence_level if several_levels else [confidence_level])]
+    if not levels:
+        raise InputError("confidence_level must hold at least one level")
+    device = device_of(scores)
+    values = _numbers(device, "scores", scores, keep_float32=True)
+    batch = _batch(device, values, offsets)
+    shape: tuple[int, ...] = (len(batch),) if values.ndim == 2 or offsets is not None else ()
+    if weights is None and test_weight is None:
+        device.check_fits(8 * len(batch) * len(levels), "the thresholds")
+        found = thresholds(batch, levels)
+    else:
+        flat_weights, test_weights = _checked_weights(device, values.shape, shape, weights, test_weight)
+        shape = test_weights.shape
+        device.check_fits((8 * len(levels) + 12) * test_weights.size, "the thresholds")
+        segments = device.xp.arange(test_weights.size) // max(test_weights.size // max(len(batch), 1), 1)
+        found = weighted_thresholds(batch, flat_weights, levels, test_weights.reshape(-1), segments.astype(np.int32))
+    shape += (len(levels),) * several_levels
+    return found.reshape(shape) if shape else float(found[0, 0])
+
+
+def _numbers(device: Device, name: str, values: Any, keep_float32: bool = False) -> Array:
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} must have no masked entries")
+    try:
+        array = (device if device_of(values) is device else device_of(None)).asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"got {array.dtype.name} values")
+        return device.asarray(array, None if keep_float32 and array.dtype == np.float32 else np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a regular array of real numbers: {str(error).splitlines()[0]}") from error
+
+
+def _batch(device: Device, values: Array, offsets: Any) -> Ragged:
+    if values.ndim not in ((1, 2) if offsets is None else (1,)):
+        raise InputError(f"scores must have one dimension, or two without offsets, got shape {values.shape}")
+    if values.shape[-1] > MAX_COUNT or len(values) > MAX_COUNT:
+        raise InputError(f"scores may have at most {MAX_COUNT:,} entries along an axis, got shape {values.shape}")
+    if offsets is None:
+        return Ragged.single(values) if values.ndim == 1 else Ragged.from_matrix(values)
+    ends = _numbers(device, "offsets", offsets)
+    rising = ends.ndim == 1 and len(ends) > 0 and bool(((ends[1:] >= ends[:-1]).all()) & (ends[0] == 0))
+    if not rising or not bool((device.xp.floor(ends) == ends).all() & (ends[-1] == len(values))):
+        raise InputError(f"offsets must be whole numbers that rise from 0 to the number of scores, {len(values):,}")
+    return Ragged(ends.astype(np.int64), values)
+
+
+def _checked_weights(
+    device: Device, scores_shape: tuple[int, ...], batch_shape: tuple[int, ...], weights: Any, test_weight: Any
+) -> tuple[Array, Array]:
+    """The weights, flat, and the test weights, with the batch's axis first."""
+    if weights is None:
+        raise InputError("test_weight needs weights, one for each score")
+    if test_weight is None:
+        raise InputError(
+            "weights need test_weight: pass the test point's weight on the same scale, "
+            "or 0 for the self-normalised quantile, which has no finite-sample guarantee"
+        )
+    weights, test_weights = _numbers(device, "weights", weights), _numbers(device, "test_weight", test_weight)
+    if weights.shape != scores_shape:
+        raise InputError(f"weights must have the shape of scores, {scores_shape}, got {weights.shape}")
+    if test_weights.ndim == 0:
+        test_weights = device.xp.ones(batch_shape, np.float64) * test_weights
+    elif batch_shape and len(test_weights) != batch_shape[0]:
+        raise InputError(
+            f"test_weight must be one number, or have an entry or a row for each of the {batch_shape[0]:,} "
+            f"sets of scores, got shape {test_weights.shape}"
+        )
+    return weights.reshape(-1), device.asarray(test_weights)
+
+
+def _fixed_point(level: Fraction) -> int:
+    """A number F with ⌊m·F / 2^64⌋ = ⌈m·level⌉ − 1 for every m up to 2^31."""
+    below = ceil(level * 2**64) - 1
+    # Fractions with such denominators are 2^-62 apart, so at most one can lie between the two.
+    return below + (Fraction(below, 2**64) < level.limit_denominator(MAX_COUNT + 1) < level)
+
+
+def _score_arguments(scores: Ragged) -> dict[str, Any]:
+    narrow = scores.values.dtype == np.float32
+    values = scores.device.asarray(scores.values, None if narrow else np.float64)
+    return {
+        "offsets": scores.offsets,
+        "scores": None if narrow else values,
+        "narrow_scores": values if narrow else None,
+    }
+
+
+def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -> Array:
+    """The ⌈(n + extra)·level⌉-th smallest score of each segment, or +inf."""
+    device, xp = scores.device, scores.device.xp
+    selected: Array = xp.empty((len(scores), len(levels)), np.float64)
+    mean_size = len(scores.values) // max(len(scores), 1)
+    capacity = min(max(mean_size // 2, FEWEST_KEPT), MOST_KEPT)
+    team, fast = scores.grid().team, (8 * capacity, 4 * SELECT_BINS)
+    arguments = _score_arguments(scores) | {
+        "levels": device.asarray(np.array([_fixed_point(level) for level in levels], np.uint64)),
+        "extras": device.asarray(extras, np.int64),
+        "n_levels": len(levels),
+        "capacity": capacity,
+        "pools": None,
+        "pool_counts": None,
+        "pool_capacity": mean_size // SCORES_PER_POOLED,
+    }
+    if mean_size > PIECE and selected.size:
+        device.check_fits(8 * selected.size * arguments["pool_capacity"], "the candidate scores")
+        pieces = min(divide_up(mean_size, PIECE), divide_up(4 * device.concurrent_teams, selected.size))
+        arguments["pools"] = xp.empty((selected.size, arguments["pool_capacity"]), np.float64)
+        arguments["pool_counts"] = xp.zeros((selected.size, 2), np.int64)
+        grid = Grid(selected.size * pieces, team=team, fast=fast)
+        device.launch("quantiles.pool_candidates", grid, pieces=pieces, **arguments)
+    faults = xp.zeros(1, np.uint32)
+    grid = Grid(selected.size, team=team, fast=fast)
+    device.launch("quantiles.select_ranks", grid, selected=selected, faults=faults, **arguments)
+    _raise_faults(faults)
+    return selected
+
+
+def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[str, Array]:
+    """Each segment's sorted scores from `lowest_level` up, as the arguments of the look-up kernels."""
+    device, xp = scores.device, scores.device.xp
+    longest = int(scores.sizes.max()) if len(scores) else 0
+    device.check_fits(ENTRY_BYTES * (len(scores.values) + 2 * longest), "the sorted scores")
+    tables = {
+        "entries": xp.empty((len(scores.values), 2), np.uint64),
+        "tables": xp.empty((len(scores), 3), np.int64),
+        "faults": xp.zeros(1, np.uint32),
+    }
+    device.launch(
+        "quantiles.tabulate", scores.grid(fast=(8 * SELECT_BINS, 4), scratch=(ENTRY_BYTES * longest,) * 2),
+        **_score_arguments(scores), weights=weights, lowest_level=lowest_level, longest=longest, **tables,
+    )  # fmt: skip
+    return tables | {"offsets": scores.offsets}
+
+
+def _raise_faults(faults: Array) -> None:
+    if found := int(faults[0]):
+        raise InputError("; ".join(message for bit, message in FAULTS.items() if found & bit))
+
+
+def _nan_if_empty(values: Ragged, selected: Array) -> Array:
+    marked: Array = values.device.xp.where(values.sizes[:, None] > 0, selected, np.nan)
+    return marked
