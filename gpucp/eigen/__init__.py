@@ -1,0 +1,1 @@
+"""The batched eigensolver: dense for small subgraphs, block Lanczos for the others."""

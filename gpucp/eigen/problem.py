@@ -1,0 +1,34 @@
+"""What the solvers are asked, and where they answer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucp.backend import Array, Device
+from gpucp.subgraphs import Subgraphs
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The `d` eigenpairs of largest magnitude, or the largest if `positive`, of undirected subgraphs.
+
+    A solver fills in the subgraphs that it is given. Pairs beyond the rank stay zero.
+    """
+
+    subgraphs: Subgraphs
+    d: int
+    positive: bool
+    seed: int
+    eigenvalues: Array  # (subgraphs, d)
+    vectors: Array  # (d, members)
+
+    @property
+    def device(self) -> Device:
+        return self.subgraphs.device
+
+    @property
+    def keys(self) -> Array:
+        """What each row's start entries are keyed by."""
+        return self.subgraphs.members.values.view(np.uint32)

@@ -1,0 +1,215 @@
+// The part of block Lanczos that is small: one team for each subgraph's slot.
+//
+// The method is band Lanczos with thick restarts (Wu and Simon, 2000), reorthogonalised in full by
+// repeated block Gram-Schmidt with a Cholesky QR. These kernels turn the tiles' inner products into
+// weights, which `mix` in eigen_tiles.cu applies.
+//
+// Per slot, `projected[source]` is a matrix of n_panels * 8 rows and 8 columns: A times panel
+// `source` in terms of the basis. `weights[output]` has the same shape.
+#include "panels.h"
+#include "symmetric.h"
+
+// Sums the tiles' inner products for a span of panels.
+DEVICE void sum_crosses(const f64* crosses, Span tiles, i64 n_panels, Span panels, f64* sums) {
+  for (i64 i : Team::range(panels.begin * BLOCK, panels.end * BLOCK)) sums[i] = 0;
+  for (i64 tile = tiles.begin; tile < tiles.end; ++tile)
+    for (i64 i : Team::range(panels.begin * BLOCK, panels.end * BLOCK)) sums[i] += crosses[tile * n_panels * BLOCK + i];
+  Team::sync();
+}
+
+// The upper triangle R with W - V H = Q R, where W is the new panel and V the earlier ones.
+struct Triangle {
+  // A column that keeps less of its squared length is mostly rounding error until the next pass.
+  static constexpr f64 WEAK = 1e-4;
+  // The most that multiplying by the inverse may magnify rounding errors.
+  static constexpr f64 GROWTH = 8;
+  static constexpr f64 CLEAN = 0.5;
+
+  f64 gram[PANEL][PANEL];  // of W - V H
+  f64 factor[PANEL][PANEL], inverse[PANEL][PANEL];
+  f64 lengths[PANEL];  // of W's columns; 0 drops one
+
+  // Any invertible triangle keeps the identity, so a doubtful row is left diagonal.
+  // Returns whether Q is orthonormal to working precision.
+  DEVICE bool decompose() {
+    bool clean = true;
+    for (int j = 0; j < PANEL; ++j) {
+      f64* row = factor[j];
+      for (int l = 0; l < PANEL; ++l) {
+        row[l] = l >= j && lengths[j] > 0 && lengths[l] > 0 ? gram[j][l] : 0;
+        for (int k = 0; k < j && l >= j; ++k) row[l] -= factor[k][j] * factor[k][l];
+      }
+      if (lengths[j] == 0) continue;
+      const f64 kept = row[j] / (lengths[j] * lengths[j]);
+      bool doubtful = kept < WEAK;
+      for (int l = j + 1; l < PANEL; ++l) doubtful |= fabs(row[l]) * lengths[j] > GROWTH * row[j] * lengths[l];
+      row[j] = lengths[j] * sqrt(larger(kept, WEAK));
+      for (int l = j + 1; l < PANEL; ++l) row[l] = doubtful ? 0 : row[l] / row[j];
+      clean &= kept > CLEAN && !doubtful;
+    }
+    return clean;
+  }
+
+  DEVICE void invert_column(int l) {
+    for (int j = PANEL - 1; j >= 0; --j) {
+      f64 rest = j == l;
+      for (int k = j + 1; k <= l; ++k) rest -= factor[j][k] * inverse[k][l];
+      inverse[j][l] = lengths[j] > 0 ? rest / factor[j][j] : 0;
+    }
+  }
+};
+
+// One pass of orthonormalising panel `target` against those from `first` on. After every pass the
+// original panel equals the basis times `projected[source]`. A slot is `rough` if it needs another.
+// A column is dropped once it carries less than `rounding` of the original panel's longest.
+KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
+       i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected, f64* longest, i64* inputs,
+       f64* weights, u8* rough) {
+  Arena arena = team.fast_scratch();
+  f64* sums = arena.take<f64>(n_panels * BLOCK);
+  Triangle& triangle = *arena.take<Triangle>(1);
+  for (i64 slot : team.tasks()) {
+    if (active && !active[slot]) continue;
+    f64* column = projected + (slot * n_panels + source) * n_panels * BLOCK;
+    f64* carried = column + target * BLOCK;
+    if (is_first_pass)
+      for (i64 i : team.range(n_panels * BLOCK)) column[i] = i / BLOCK == target && i % BLOCK % (PANEL + 1) == 0;
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {first, target + 1}, sums);
+    const f64* gram = sums + target * BLOCK;
+    for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
+    for (i64 entry : team.range(BLOCK)) {
+      const int j = entry / PANEL, l = entry % PANEL;
+      f64 rest = gram[entry];
+      for (i64 row = first * PANEL; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
+      triangle.gram[j][l] = rest;
+    }
+    team.sync();
+
+    if (team.leader()) {
+      for (int j = 0; j < PANEL && is_first_pass; ++j) longest[slot] = larger(j ? longest[slot] : 0, triangle.lengths[j]);
+      for (int j = 0; j < PANEL; ++j) {
+        f64 share = 0;
+        for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
+        if (share * triangle.lengths[j] <= rounding * longest[slot]) triangle.lengths[j] = 0;
+      }
+      rough[slot] = !triangle.decompose() || is_first_pass;
+      inputs[2 * slot] = first, inputs[2 * slot + 1] = target + 1;
+    }
+    team.sync();
+    for (i64 l : team.range(PANEL)) triangle.invert_column(l);
+    team.sync();
+
+    // Q = (W - V H) R^-1, and W's share of the original panel moves to V and Q.
+    f64* mixing = weights + slot * kept_panels * n_panels * BLOCK;
+    for (i64 entry : team.range(first * BLOCK, target * BLOCK)) {
+      const f64* along = sums + entry / PANEL * PANEL;
+      f64 weight = 0, moved = 0;
+      for (int j = 0; j < PANEL; ++j) {
+        weight -= along[j] * triangle.inverse[j][entry % PANEL];
+        moved += along[j] * carried[j * PANEL + entry % PANEL];
+      }
+      mixing[entry] = weight;
+      column[entry] += moved;
+    }
+    team.sync();
+    for (i64 l : team.range(PANEL))
+      for (int j = 0; j < PANEL; ++j) {
+        f64 share = 0;
+        for (int k = j; k < PANEL; ++k) share += triangle.factor[j][k] * carried[k * PANEL + l];
+        carried[j * PANEL + l] = share;
+        mixing[target * BLOCK + j * PANEL + l] = triangle.inverse[j][l];
+      }
+  }
+}
+
+struct Projection {
+  f64* entries;
+  i64 n_panels;
+  DEVICE f64& operator()(i64 row, i64 column) const {
+    return entries[column / PANEL * n_panels * BLOCK + row * PANEL + column % PANEL];
+  }
+};
+
+// The largest residual of the leading Ritz pairs: the part of A y that lies in the `width` panels
+// that have not been multiplied yet.
+DEVICE f64 largest_residual(const SymmetricEigen& ritz, Projection projection, i64 width, i64 count) {
+  f64 largest = 0;
+  for (i64 j : Team::range(count)) {
+    f64 squares = 0;
+    for (i64 row = ritz.n; row < ritz.n + width * PANEL; ++row) {
+      f64 entry = 0;
+      for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i) entry += projection(row, i) * ritz.vectors[j * ritz.n + i];
+      squares += entry * entry;
+    }
+    largest = squares == squares ? larger(largest, squares) : infinity();
+  }
+  return sqrt(Team::max(largest));
+}
+
+// The Rayleigh-Ritz step on the first `applied` panels. A slot whose d leading pairs, and their
+// repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
+// `restart`, gets weights that turn the basis into Ritz vectors.
+KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
+       f64 tolerance, f64 tie, f64* projected, u8* active, i64* inputs, f64* weights, f64* ritz_values) {
+  constexpr f64 RESOLUTION = 1e-13;
+  const i64 n = applied * PANEL, kept = kept_panels * PANEL;
+  SymmetricEigen ritz(team, n, kept);
+  ritz.n = n;
+  for (i64 slot : team.tasks()) {
+    if (!active[slot]) continue;
+    const Projection projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    for (i64 i = 0; i < n; ++i)
+      for (i64 j : team.range(n)) ritz.matrix[i * n + j] = projection(smaller(i, j), larger(i, j));
+    ritz.find_values(kept, positive, tie);
+
+    const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
+    i64 needed = d;
+    while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
+    const i64 found = ritz.norm() == 0 ? 0 : restart ? kept : needed;
+    for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
+    team.sync();
+    ritz.find_vectors(found, RESOLUTION);
+    const bool converged =
+        largest_residual(ritz, projection, width, smaller(needed, found)) <= tolerance * ritz.norm();
+    if (!converged && !restart) continue;
+
+    const i64 used = converged ? smaller(needed, rank) : found;
+    const Projection mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    for (i64 j = 0; j < kept; ++j)
+      for (i64 i : team.range(n)) {
+        mixing(i, j) = j < used ? ritz.vectors[j * n + i] : 0;
+        projection(i, j) = i == j ? ritz.values[j] : 0;
+      }
+    for (i64 j : team.range(kept)) ritz_values[slot * kept + j] = j < used ? ritz.values[j] : 0;
+    if (team.leader()) active[slot] = !converged, inputs[2 * slot] = 0, inputs[2 * slot + 1] = applied;
+  }
+}
+
+// Weights for the 8 columns of output panel `panel`, given the Ritz vectors' inner products with
+// those columns' start vectors. A column is its start vector's projection on its eigenspace, less
+// the earlier columns, so rounding has no say in the choice within a repeated eigenspace.
+KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, i64 panel, i64 d,
+       f64 tie, const f64* ritz_values, i64* inputs, f64* weights) {
+  const i64 kept = kept_panels * PANEL;
+  f64* sums = team.fast_scratch().take<f64>(kept_panels * BLOCK);
+  for (i64 slot : team.tasks()) {
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {0, kept_panels}, sums);
+    const f64* values = ritz_values + slot * kept;
+    const Projection mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    for (i64 j = panel * PANEL; j < (panel + 1) * PANEL; ++j) {
+      for (i64 i : team.range(kept)) {
+        const bool shared = j < d && values[j] != 0 && fabs(values[i] - values[j]) <= tie * fabs(values[0]);
+        mixing(i, j) = shared ? sums[i * PANEL + j % PANEL] : 0;
+      }
+      for (i64 earlier = 0; earlier <= j && j < d; ++earlier) {
+        f64 along = 0;
+        for (i64 i : team.range(kept)) along += mixing(i, earlier) * mixing(i, j);
+        along = team.sum(along);
+        if (along == 0) continue;
+        for (i64 i : team.range(kept))
+          mixing(i, j) = earlier < j ? mixing(i, j) - along * mixing(i, earlier) : mixing(i, j) / sqrt(along);
+      }
+    }
+    if (team.leader()) inputs[2 * slot] = 0, inputs[2 * slot + 1] = kept_panels;
+  }
+}

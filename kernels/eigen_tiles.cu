@@ -1,0 +1,140 @@
+// The part of block Lanczos that touches every row. eigen_projected.cu has the rest.
+//
+// Each subgraph has a slot, with `n_panels` panels of its own in `basis`: float64 if `wide`, else
+// float32. A task is a tile: some rows of one subgraph, cut by that subgraph's degrees alone.
+// Inner products are written per tile, to `crosses[tile][panel]`, and summed later in tile order.
+#include "panels.h"
+#include "symmetric.h"
+
+constexpr i64 STRIP = 128;      // as in gpucp/eigen/basis.py
+constexpr i64 LONG_ROW = 2048;  // a whole team sums a longer row
+
+// A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
+struct Tile {
+  i64 slot;
+  i64 first_member, size;  // of the subgraph
+  i64 rows_before;         // of the earlier slots
+  Span rows;               // within the subgraph
+};
+
+template <class Real> struct Panels {
+  Real* start;
+  i64 stride;
+  DEVICE Real* operator[](i64 panel) const { return start + panel * stride; }
+};
+
+// Calls visit(task, tile, panels) for the tiles of the active slots. A null `active` means all.
+template <class Visit>
+DEVICE void visit_tiles(const Team& team, const i64* tiles, const u8* active, u8* basis, i64 n_panels, bool wide,
+                        Visit visit) {
+  u8* aligned = basis + (-u64(basis) & (SCRATCH_ALIGNMENT - 1));  // so that no row straddles cache lines
+  for (i64 task : team.tasks()) {
+    const Tile tile = ((const Tile*)tiles)[task];
+    if (active && !active[tile.slot]) continue;
+    const i64 before = tile.rows_before * n_panels * PANEL;
+    if (wide)
+      visit(task, tile, Panels<f64>{(f64*)aligned + before, tile.size * PANEL});
+    else
+      visit(task, tile, Panels<f32>{(f32*)aligned + before, tile.size * PANEL});
+  }
+}
+
+// The inner products of panels `first` to `target` with panel `target`.
+template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 first, i64 target, f64* crosses) {
+  Team::sync();
+  for (i64 panel : Team::by_squad({first, target + 1})) cross(panels[panel], panels[target], rows, crosses + panel * BLOCK);
+}
+
+template <class Real>
+DEVICE void multiply_rows(const i64* indptr, const i32* indices, Span rows, const Real* source, Real* target,
+                          f64* partial) {
+  bool has_long_row = false;
+  for (i64 row : Team::by_squad(rows)) {
+    const Span arcs = segment(indptr, row);
+    if (arcs.size() > LONG_ROW)
+      has_long_row = true;
+    else
+      sum_rows(source, indices, arcs).store_once(target, row);
+  }
+  if (!Team::any(has_long_row)) return;
+  for (i64 row = rows.begin; row < rows.end; ++row) {
+    const Span arcs = segment(indptr, row);
+    if (arcs.size() <= LONG_ROW) continue;
+    const i64 each = divide_up(arcs.size(), Team::n_squads()), begin = arcs.begin + Team::squad_index() * each;
+    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}).store_once(partial, Team::squad_index());
+    Team::sync();
+    for (i64 column : Team::range(PANEL)) {
+      f64 total = 0;
+      for (int squad = 0; squad < Team::n_squads(); ++squad) total += partial[squad * PANEL + column];
+      target[row * PANEL + column] = total;
+    }
+    Team::sync();
+  }
+}
+
+// Strip by strip through scratch, because the outputs may be among the inputs.
+template <class Real>
+DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, const f64* weights, i64 n_panels,
+                     void* scratch) {
+  for (i64 begin = rows.begin; begin < rows.end; begin += STRIP) {
+    const i64 n_rows = smaller(STRIP, rows.end - begin);
+    for (i64 output = 0; output < outputs.size(); ++output) {
+      Real* sums = (Real*)scratch + output * STRIP * PANEL;
+      for (i64 row : team_rows({0, n_rows})) Part<Real>{}.store(sums, row);
+      for (i64 input = inputs.begin; input < inputs.end; ++input)
+        add_product(panels[input] + begin * PANEL, weights + (output * n_panels + input) * BLOCK, n_rows, sums);
+    }
+    Team::sync();
+    for (i64 output = 0; output < outputs.size(); ++output)
+      for (i64 row : team_rows({0, n_rows}))
+        Part<Real>::load((Real*)scratch + output * STRIP * PANEL, row).store(panels[outputs.begin + output], begin + row);
+  }
+}
+
+// Fills a panel with the start vectors of 8 columns.
+KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* keys, u64 seed, i64 first_column,
+       i64 target, f64* crosses) {
+  visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
+    for (i64 column = 0; column < PANEL; ++column)
+      for (i64 row : Team::range(tile.rows))
+        panels[target][row * PANEL + column] = start_entry(seed, first_column + column, keys[tile.first_member + row]);
+    measure(panels, tile.rows, 0, target, crosses + task * n_panels * BLOCK);
+  });
+}
+
+// Panel `target` = the adjacency matrix times panel `source`.
+KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
+       const i32* indices, i64 source, i64 target, i64 first, f64* crosses) {
+  f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
+  visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
+    multiply_rows(indptr + tile.first_member, indices, tile.rows, panels[source], panels[target], partial);
+    measure(panels, tile.rows, first, target, crosses + task * n_panels * BLOCK);
+  });
+}
+
+// `n_outputs` panels from `target` on = the slot's `inputs` (a span of panels) times its weights.
+// Slots that are `measured` also get inner products from panel `first` on.
+KERNEL(mix, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* inputs,
+       const f64* weights, i64 kept_panels, i64 target, i64 n_outputs, const u8* measured, i64 first, f64* crosses) {
+  f64* scratch = team.fast_scratch().take<f64>(n_outputs * STRIP * PANEL);
+  visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
+    mix_rows(panels, tile.rows, segment(inputs, 2 * tile.slot), {target, target + n_outputs},
+             weights + tile.slot * kept_panels * n_panels * BLOCK, n_panels, scratch);
+    if (measured && measured[tile.slot]) measure(panels, tile.rows, first, target, crosses + task * n_panels * BLOCK);
+  });
+}
+
+KERNEL(copy_panel, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, i64 source, i64 target) {
+  visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
+    for (i64 i : Team::range(tile.rows.begin * PANEL, tile.rows.end * PANEL)) panels[target][i] = panels[source][i];
+  });
+}
+
+// `vectors` is (d, n_members).
+KERNEL(collect, const i64* tiles, u8* basis, i64 n_panels, i64 wide, i64 source, i64 d, i64 n_members, f64* vectors) {
+  visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
+    for (i64 column = 0; column < d; ++column)
+      for (i64 row : Team::range(tile.rows))
+        vectors[column * n_members + tile.first_member + row] = panels[source + column / PANEL][row * PANEL + column % PANEL];
+  });
+}

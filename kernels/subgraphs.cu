@@ -1,0 +1,145 @@
+// The subgraphs induced on many node sets, as one CSR matrix with a row for each member.
+//
+// A team marks a set's members in a bitmap, and a squad filters one member's row through it. A
+// kept neighbour's local index is the number of members below it: the rank of its word's first
+// member plus a popcount. Tasks share the flat list of members, so a large set is spread over
+// teams and small sets share one.
+#include "bitmap.h"
+
+// A row this many times longer than the set is searched for each member instead of being read.
+constexpr i64 SEARCH_RATIO = 32;
+
+struct MemberSet {
+  Bitmap bitmap;
+  i32* first_ranks;  // valid only for words that hold a member
+  const i32* nodes = nullptr;
+  i64 size = 0;
+
+  DEVICE MemberSet(Arena& arena, i64 n_nodes) : bitmap(arena, n_nodes), first_ranks(arena.take<i32>(bitmap.n_words)) {
+    bitmap.clear();
+  }
+
+  // Touches only the words of the old and the new members, so a small set is cheap in a large graph.
+  DEVICE void load(const i32* members, i64 count) {
+    if (members == nodes) return;
+    Team::sync();
+    for (i64 rank : Team::range(size)) bitmap.words[nodes[rank] / 64] = 0;
+    Team::sync();
+    nodes = members, size = count;
+    for (i64 rank : Team::range(size)) {
+      bitmap.insert(nodes[rank]);
+      if (rank == 0 || nodes[rank - 1] / 64 != nodes[rank] / 64) first_ranks[nodes[rank] / 64] = rank;
+    }
+    Team::sync();
+  }
+
+  DEVICE i32 rank(u32 node) const {
+    return first_ranks[node / 64] + popcount(bitmap.words[node / 64] & ((1ULL << node % 64) - 1));
+  }
+};
+
+struct Row {
+  const i32* nodes;
+  i64 size;
+
+  DEVICE bool is_searched(const MemberSet& set) const { return size > SEARCH_RATIO * set.size; }
+  DEVICE bool has(i32 node) const {
+    const i32* at = nodes;
+    for (i64 left = size; left > 1; left -= left / 2) at += at[left / 2] <= node ? left / 2 : 0;
+    return *at == node;
+  }
+};
+
+// Calls visit(member, row, set) on a squad for each member of the team's tasks.
+template <class Visit>
+DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets,
+                       const i32* members, i64 n_sets, Visit visit) {
+  Arena arena = team.fast_scratch();
+  MemberSet set(arena, n_nodes);
+  for (i64 task : team.tasks()) {
+    for (Span left = team.share(task, offsets[n_sets]); left.size() > 0;) {
+      const Span whole = segment(offsets, segment_of(offsets, n_sets, left.begin));
+      const Span part = {left.begin, smaller(left.end, whole.end)};
+      set.load(members + whole.begin, whole.size());
+      for (i64 member : team.by_squad(part)) {
+        const i32* coming = indices + indptr[members[smaller(member + 2, whole.end - 1)]];
+        for (int line = 0; line < 4; ++line) prefetch(coming + 16 * line);
+        const Span arcs = segment(indptr, members[member]);
+        visit(member, Row{indices + arcs.begin, arcs.size()}, set);
+      }
+      left.begin = part.end;
+    }
+  }
+}
+
+// Writes the `count` members of the row. One lane stores every node and advances only past the
+// members, because a branch on membership would be mispredicted.
+DEVICE void keep_members(Row row, const Bitmap bitmap, i32* kept, i64 count) {
+  if (!ONE_LANE) {
+    Squad::compact(
+        row.size, [&](i64 i) { return bitmap.has(row.nodes[i]); },
+        [&](i64 i, i64 place) { kept[place] = row.nodes[i]; });
+    return;
+  }
+  for (i64 place = 0; place < count; ++row.nodes) {
+    const i32 node = *row.nodes;
+    kept[place] = node;
+    place += bitmap.has(node);
+  }
+}
+
+KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
+       i64 n_sets, i64* degrees) {
+  visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
+    int count = 0;
+    if (row.is_searched(set))
+      for (i64 rank : Squad::range(set.size)) count += row.has(set.nodes[rank]);
+    else
+      for (i64 i : Squad::range(row.size)) count += set.bitmap.has(row.nodes[i]);
+    count = Squad::sum(count);
+    if (Squad::leader()) degrees[member] = count;
+  });
+}
+
+KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
+       i64 n_sets, const i64* local_indptr, i32* local_indices) {
+  visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
+    i32* kept = local_indices + local_indptr[member];
+    const i64 count = segment(local_indptr, member).size();
+    if (count == 0) return;
+    if (row.is_searched(set)) {
+      Squad::compact(
+          set.size, [&](i64 rank) { return row.has(set.nodes[rank]); },
+          [&](i64 rank, i64 place) { kept[place] = rank; });
+      return;
+    }
+    keep_members(row, set.bitmap, kept, count);
+    for (i64 i : Squad::range(count)) kept[i] = set.rank(kept[i]);
+  });
+}
+
+// A null `counted` counts every neighbour.
+KERNEL(average_neighbors, const i64* indptr, const i32* indices, const i64* offsets, i64 n_sets, const f64* values,
+       i64 width, const u8* counted, f64* means) {
+  for (i64 task : team.tasks()) {
+    const Span members = team.share(task, offsets[n_sets]);
+    i64 owner = segment_of(offsets, n_sets, members.begin);
+    for (i64 member : team.by_squad(members)) {
+      while (offsets[owner + 1] <= member) ++owner;
+      for (i64 column = 0; column < width; ++column) {
+        f64 total = 0;
+        int count = 0;
+        for (i64 arc : Squad::range(segment(indptr, member))) {
+          const i64 neighbor = offsets[owner] + indices[arc];
+          const f64 value = values[neighbor * width + column];
+          const bool used = (value == value) & (!counted || counted[neighbor]);
+          total += bit_cast<f64>(bit_cast<i64>(value) & -i64(used));  // no branch to mispredict
+          count += used;
+        }
+        total = Squad::sum(total);
+        count = Squad::sum(count);
+        if (Squad::leader()) means[member * width + column] = total / count;  // 0 / 0 is NaN
+      }
+    }
+  }
+}
