@@ -7,6 +7,7 @@ which takes longer than a whole small job. These do not.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,3 +90,32 @@ def nulls(column: Column) -> Array:
 def matches(column: Column, pattern: str) -> Array:
     """Where the whole text fits a regular expression. False for null."""
     return to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$"))
+
+
+def from_values(values: Array) -> Column:
+    """Any NumPy column, with null for None and NaN. Objects of mixed kinds become text."""
+    if values.dtype.kind in "biuf":
+        values = values.astype(np.float64) if values.dtype in (np.float16, np.longdouble) else values
+        return from_numbers(values, np.isnan(values) if values.dtype.kind == "f" else None)
+    if values.dtype.kind in "mM":
+        microseconds = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
+        kind = pa.timestamp("us") if values.dtype.kind == "M" else pa.duration("us")
+        return from_numbers(microseconds, np.isnat(values)).cast(kind)
+    items = values.tolist()
+    if set(map(type, items)) <= {str}:
+        return from_texts(items)
+    missing = np.array([is_missing(item) for item in items], bool)
+    present = [item for item, absent in zip(items, missing, strict=True) if not absent]
+    kinds = set(map(type, present))
+    if kinds <= {float, np.float64} or kinds <= {bool, np.bool_} or all(issubclass(kind, Integral) for kind in kinds):
+        numbers = np.array(present)
+        if numbers.dtype.kind in "biu" or kinds <= {float, np.float64}:
+            return from_numbers(numbers).take(from_numbers(np.cumsum(~missing) - 1, missing))
+    texts = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item) for item in items]
+    return without(from_texts(texts), missing)
+
+
+def is_missing(value: Any) -> bool:
+    return (
+        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, Real) and value != value)
+    )

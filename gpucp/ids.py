@@ -23,8 +23,8 @@ from gpucp.errors import MAX_COUNT, InputError, name_some
 INT64_MAX = 2**63 - 1
 INTEGER = r"0|-?[1-9][0-9]*"
 # R writes 100000 as 1e+05, and NumPy's savetxt writes 7 as 7.000000000000000000e+00.
-WHOLE_FLOAT = rf"(?:{INTEGER})\.0+|-?[0-9](?:\.[0-9]+)?e\+[0-9]+"
-ROUNDED_BY_SPREADSHEET = r"[0-9][.,][0-9]+E\+[0-9]+"
+WHOLE_FLOAT = rf"(?:{INTEGER})\.0+|-?[0-9](?:\.[0-9]+)?(?:e\+[0-9]+|E\+0[0-9])"
+ROUNDED_BY_SPREADSHEET = r"[0-9][.,][0-9]+E\+[1-9][0-9]"
 
 
 @dataclass(frozen=True, eq=False)

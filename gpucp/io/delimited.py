@@ -1,0 +1,294 @@
+"""Delimited text: finds the separator and the table's first row from a sample, then lets PyArrow parse it."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from gpucp import arrow
+from gpucp.arrow import Column
+from gpucp.errors import InputError
+from gpucp.io import cells
+from gpucp.io.files import parsing
+
+DELIMITERS = "\t;|,"  # on a tie the earlier wins: a file with semicolons may have a decimal comma in every row
+SAMPLE_ROWS = 200
+SAMPLE_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 22
+COMMENT = re.compile(r"[#%]|```|\"?sep=.\"?$")
+NUMBER = re.compile(cells.ANY_NUMBER)
+MISSING = re.compile(cells.MISSING_AMONG_VALUES)
+SPACED_NUMBERS = re.compile(r"\s*[0-9]+ +[0-9]+(\s|$)")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int  # from 1
+    start: int  # byte offsets
+    end: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+    def __str__(self) -> str:
+        return f"line {self.line} ({', '.join(self.cells)[:60]!r})"
+
+
+class Delimited:
+    """A text file's layout. `first` is its header or, if it has none, its first row of data."""
+
+    def __init__(self, data: bytes) -> None:
+        data = data.removeprefix(codecs.BOM_UTF8)
+        if not data.isascii():
+            data.decode()  # raises unless it is UTF-8
+        if (nul := data.find(b"\0")) >= 0:
+            line = data.count(b"\n", 0, nul) + 1
+            raise InputError(f"line {line} holds a NUL character: the file is damaged or is not UTF-8 text")
+        self.data, self.delimiter = data, _find_delimiter([text for _, _, text in _sample(data)])
+        if self.delimiter == " ":
+            self.data = _single_spaced(data)
+        self.comments: list[str] = []
+        rows = self._sample_rows()
+        if not rows:
+            raise InputError("the file has no rows")
+        self.width = _usual([len(row.cells) for row in rows])
+        first = self._find_first(rows)
+        self.titles, self.first, self.rest = rows[:first], rows[first], rows[first + 1 :]
+
+    @cached_property
+    def numeric_columns(self) -> list[int]:
+        """The columns that hold numbers below the first row."""
+        return _numeric_columns(self.rest, self.width)
+
+    def names(self) -> list[str]:
+        """The first row as column names."""
+        names = list(self.first.cells)
+        if len(names) == self.width - 1:  # R leaves out the name of its row names; others end rows with a separator
+            ends_empty = not any(row.cells[-1] for row in self.rest)
+            names.insert(len(names) if ends_empty else 0, "")
+        return names
+
+    def split(self, text: str) -> list[str]:
+        return _split(text, self.delimiter)
+
+    def read_integers(self, start: int, integers: Sequence[int], others: Sequence[int]) -> list[Column] | None:
+        """The quick way to read clean files: `integers` as int64, then `others` as text. None if they are not clean."""
+        types = dict.fromkeys(integers, pa.int64()) | dict.fromkeys(others, pa.large_string())
+        if self.data.find(b'"', start) < 0:
+            with suppress(pa.ArrowInvalid):
+                columns = self._parse(pa.py_buffer(self.data)[start:], types, newlines_in_values=False)
+                if not any(column.null_count for column in columns) and not _has_padded_number(self.data, start):
+                    return [*columns[: len(integers)], *map(cells.tidy, columns[len(integers) :])]
+        return None
+
+    def read_text(self, start: int) -> list[Column]:
+        """Every column from this byte on as tidy text, without the empty rows."""
+        body = self.data[start:]
+        if b"\n#" in body or b"\n%" in body or b"```" in body[-16:]:
+            body = re.sub(rb"(?m)^(?:[#%]+(?: [^\r\n\"]*)?|```)(?=\r?$)", self._drop_comment, body)
+        if not body or body.isspace():
+            return [arrow.from_texts([])] * self.width
+        if body.count(b'"') % 2:
+            self._refuse_bad_row(start)
+        types = dict.fromkeys(range(self.width), pa.large_string())
+        with parsing("table"):
+            try:
+                columns = self._parse(pa.py_buffer(body), types, newlines_in_values=b'"' in body)
+            except pa.ArrowInvalid:
+                blank = rb"(?<![^\r\n])[ \t" + re.escape(self.delimiter.encode()) + rb"]+(?![^\r\n])"
+                try:
+                    columns = self._parse(pa.py_buffer(re.sub(blank, b"", body) + b"\n"), types, True)
+                except pa.ArrowInvalid:
+                    self._refuse_bad_row(start)
+                    raise
+        columns = [cells.tidy(column) for column in columns]
+        if all(column.null_count for column in columns):
+            filled = arrow.from_numbers(~np.all([arrow.nulls(column) for column in columns], axis=0))
+            columns = [column.filter(filled) for column in columns]
+        return columns
+
+    def _drop_comment(self, match: re.Match[bytes]) -> bytes:
+        is_row = self.delimiter != " " and len(self.split(match[0].decode())) == self.width
+        return match[0] if is_row else b""
+
+    def _parse(self, body: Any, types: dict[int, Any], newlines_in_values: bool) -> list[Column]:
+        table = pa.csv.read_csv(
+            pa.BufferReader(body),
+            pa.csv.ReadOptions(column_names=[str(i) for i in range(self.width)], block_size=BLOCK_BYTES),
+            pa.csv.ParseOptions(delimiter=self.delimiter, newlines_in_values=newlines_in_values),
+            pa.csv.ConvertOptions(
+                column_types={str(i): kind for i, kind in types.items()},
+                include_columns=[str(i) for i in types],
+                null_values=cells.MISSING,
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=False,
+                check_utf8=False,
+            ),
+        )
+        return list(table.columns)
+
+    def _refuse_bad_row(self, start: int) -> None:
+        """PyArrow names no line, and lets an open quote swallow the rest of the file."""
+        above, line = len(self.data[:start].splitlines()), 0
+        lines = (text.decode() for text in self.data[start:].splitlines(keepends=True))
+        reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
+        try:
+            for row in reader:
+                if len(row) != self.width and any(map(str.strip, row)) and not COMMENT.match(row[0]):
+                    raise InputError(
+                        f"line {above + line + 1} ({self.delimiter.join(row)[:60]!r}) has {len(row)} fields "
+                        f"where other rows have {self.width}: the file is truncated or the row is malformed"
+                    )
+                line = reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"line {above + line + 1} has an unclosed or stray quote: the file is truncated or malformed"
+            ) from error
+
+    def _sample_rows(self) -> list[Row]:
+        lines = _sample(self.data)
+        rows = [Row(line, start, start + len(text.encode()), self.split(text)) for line, start, text in lines]
+        body = [row for row, (_, _, text) in zip(rows, lines, strict=True) if not COMMENT.match(text)]
+        width = _usual([len(row.cells) for row in body or rows])
+        starts_with_number = 0 in _numeric_columns(body, width)
+        kept = []
+        for row, (_, _, text) in zip(rows, lines, strict=True):
+            # "#python,#code" is an edge between hashtags, and "#id,age" or "#,name" is a header.
+            is_row = len(row.cells) == width > 1 and re.match(r"[#%][^\s#%]", text)
+            if is_row and starts_with_number and any(map(NUMBER.fullmatch, row.cells)):
+                is_row = False
+            if COMMENT.match(text) and not is_row:
+                self.comments.append(text.strip())
+            elif row.filled:
+                kept.append(row)
+        return kept
+
+    def _find_first(self, rows: list[Row]) -> int:
+        """The position of the first row that is not a title, a note about the export or a row of group names."""
+        numeric = _numeric_columns(rows[len(rows) // 2 :], self.width)
+        labels = []
+        for position, row in enumerate(rows[:30]):
+            if len(row.cells) == self.width and numeric:
+                values = [row.cells[i] for i in numeric]
+                if any(map(NUMBER.fullmatch, values)) and not any(map(is_word, values)):
+                    break
+                if not any(map(NUMBER.fullmatch, values)):
+                    labels.append(position)
+        if labels and rows[best := max(labels, key=lambda i: rows[i].filled)].filled > 1:
+            first = best
+        else:
+            most = max(row.filled for row in rows if len(row.cells) == self.width)
+            first = next(i for i, row in enumerate(rows) if len(row.cells) == self.width and _is_full(row, most))
+        if first and len((above := rows[first - 1]).cells) == self.width - 1:
+            quoted = self.data[above.start : above.start + 1] == b'"'
+            values_follow = any(NUMBER.fullmatch(cell) for cell in rows[first].cells)
+            if values_follow and (self.width > 2 or quoted) and all(map(is_word, above.cells)):
+                first -= 1
+        for row in rows[:first]:
+            if NUMBER.fullmatch(next(filter(None, row.cells))):
+                raise InputError(f"{row} has {row.filled} fields where other rows have {self.width}")
+        return first
+
+
+def is_word(cell: str) -> bool:
+    return not NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
+
+
+def _is_full(row: Row, most: int) -> bool:
+    unnamed_first = not row.cells[0] and all(row.cells[1:])
+    return 2 * (row.filled + unnamed_first) > most
+
+
+def _numeric_columns(rows: list[Row], width: int) -> list[int]:
+    columns = zip(*(row.cells for row in rows if len(row.cells) == width), strict=True)
+    return [i for i, c in enumerate(columns) if sum(bool(NUMBER.fullmatch(x)) for x in c) > sum(map(is_word, c))]
+
+
+def _usual(widths: list[int]) -> int:
+    """The commonest width, and the largest of them on a tie."""
+    return max(Counter(widths).items(), key=lambda item: (item[1], item[0]))[0] if widths else 1
+
+
+def _sample(data: bytes) -> list[tuple[int, int, str]]:
+    """The number, offset and text of the first lines that are not blank. A quoted line break stays in its line."""
+    lines = data[:SAMPLE_BYTES]
+    sample: list[tuple[int, int, str]] = []
+    line, rows = 1, 0
+    for match in re.finditer(rb'(?:[#%][^\r\n]*|(?:(?<![^,;|\s])"(?:[^"]|"")*"|[^\r\n])*)(?:\r\n?|\n|\Z)', lines):
+        if rows == SAMPLE_ROWS or (match.end() == len(lines) < len(data) and sample):
+            break
+        if (text := match[0].decode(errors="replace")).strip():
+            sample.append((line, match.start(), text))
+            rows += not COMMENT.match(text)
+        line += len(match[0].splitlines())
+    return sample
+
+
+def _split(text: str, delimiter: str) -> list[str]:
+    text = text.strip() if delimiter == " " else text.rstrip("\r\n")
+    with parsing("table", csv.Error):
+        return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """The separator that gives the most rows the same number of fields."""
+    lines = [line for line in lines if not COMMENT.match(line)] or lines
+
+    def share(delimiter: str) -> float:
+        widths = [len(_split(line.replace("\t", " ") if delimiter == " " else line, delimiter)) for line in lines]
+        split = [width for width in widths if width > 1]
+        return split.count(_usual(split)) / max(len(widths), 1)
+
+    shares = {delimiter: share(delimiter) for delimiter in DELIMITERS}
+    best, spaces = max(shares, key=shares.__getitem__), share(" ")
+    if best == "\t" and shares[best] < spaces == 1:  # tabs in some rows and spaces in others
+        return " "
+    if best == "\t" and spaces == 1 and all(re.search("\t\t", line) for line in lines):
+        return " "
+    if lines and all(map(SPACED_NUMBERS.match, lines)) and spaces == 1:  # "1 2 0,5", or KONECT's "1 2<tab>1"
+        return " "
+    if shares[best] >= 0.5:
+        return best
+    # Names with spaces, under a header of one word, are a single column.
+    return " " if spaces >= 0.5 and len(lines[0].split()) > 1 else best if shares[best] > 0.2 else ","
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """One space between fields and none at the ends of a line. Quoted text is left as it is."""
+    parts = data.split(b'"')
+    for i in range(0, len(parts), 2):
+        part = parts[i].replace(b"\t", b" ")
+        while b"  " in part:
+            part = part.replace(b"  ", b" ")
+        for end in (b"\n", b"\r"):
+            if end in part:
+                part = part.replace(b" " + end, end).replace(end + b" ", end)
+        parts[i] = part
+    return b'"'.join(parts).strip(b" ")
+
+
+def _has_padded_number(data: bytes, start: int) -> bool:
+    """Whether a field begins like 007 or 0x7, which PyArrow would read as the integer 7."""
+    text = np.frombuffer(data, np.uint8)
+    if re.match(rb"0[0-9xX]", data[start : start + 2]):
+        return True
+    for begin in range(start, len(text), 1 << 18):
+        block = text[begin : begin + (1 << 18) + 2]
+        digit = block - np.uint8(ord("0")) < 10
+        leading_zero = (block[1:-1] == ord("0")) & ~digit[:-2] & (block[:-2] != ord("."))
+        if (leading_zero & (digit[2:] | (block[2:] | 32 == ord("x")))).any():
+            return True
+    return False

@@ -1,0 +1,85 @@
+"""Reads a table from CSV or Parquet: the clean result, or a message that names the cause."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from gpucp.errors import InputError, name_some
+from gpucp.io import cells
+from gpucp.io.delimited import NUMBER, Delimited, is_word
+from gpucp.io.files import PARQUET_SUFFIXES, PathLike, as_path, format_suffix, naming, read_bytes, read_parquet
+
+
+def read_table(path: PathLike, *, text_columns: Collection[str] = ()) -> Any:
+    """A `pyarrow.Table` from a Parquet file, or from delimited text with a header, compressed or not.
+
+    Text columns become int64, float64, boolean or dates where all their cells allow it, and missing
+    cells are null. `text_columns`, such as ids and coupons, keep their text. A first column without a
+    name, which is where R and pandas put row names, is named "".
+    """
+    path = as_path(path)
+    with naming(path):
+        data = read_bytes(path)
+        if format_suffix(path) in PARQUET_SUFFIXES:
+            table = read_parquet(data)
+            refuse_repeated_names(table.column_names)
+        else:
+            table = _read_text(Delimited(data), {_loosely(name) for name in text_columns})
+        if not table.num_rows:
+            raise InputError("the table has no rows below its header")
+        return table
+
+
+def find_column(names: Iterable[str], wanted: str, where: str) -> str:
+    """The name that `wanted` means: itself, or else the only one that differs in letter case or word breaks."""
+    names = list(names)
+    for simplify in (str, str.casefold, _loosely):
+        found = [name for name in names if simplify(str(name)) == simplify(str(wanted))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise InputError(f"{where}: {wanted!r} could be any of the columns {name_some(found)}")
+    raise InputError(f"{where} has no column {wanted!r}; its columns are {name_some(names, 25)}")
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether this is what R, pandas or Polars call a column of row numbers."""
+    return bool(re.fullmatch(r"|#|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|_duplicated_\d+", name))
+
+
+def refuse_repeated_names(names: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"more than one column is named {name_some(repeated)}")
+
+
+def _read_text(text: Delimited, verbatim: set[str]) -> Any:
+    names, start = text.names(), text.first.end
+    if not any(is_word(name) for name in names) and any(map(NUMBER.fullmatch, names)) and names[0]:
+        names, start = text.split(text.comments[-1].lstrip("#% ")) if text.comments else [], text.first.start
+        if len(names) != text.width:  # NumPy's savetxt writes its header as a comment
+            raise InputError(f"{text.first} holds values; the table needs a header row that names its columns")
+    names[0] = names[0].lstrip("#% ") or names[0]
+    numbered = [(name or (f"Unnamed: {i}" if i else ""), bool(name)) for i, name in enumerate(names)]
+    refuse_repeated_names(name for name, _ in numbered)
+    columns = {
+        name: column
+        for (name, named), column in zip(numbered, text.read_text(start), strict=True)
+        if named or column.null_count < len(column)
+    }
+    values = {name: column for name, column in columns.items() if _loosely(name) not in verbatim}
+    decimals = cells.choose_decimals(values, text.delimiter)
+    return pa.table(
+        {
+            name: cells.typed(column, decimals.get(name, ".")) if name in values else cells.id_text(column)
+            for name, column in columns.items()
+        }
+    )
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_.\-]+", " ", name.casefold()).strip()
