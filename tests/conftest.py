@@ -24,16 +24,17 @@ def pytest_addoption(parser):
         "--target", choices=("cpu", "cuda", "lanes", "mock-cuda"),
         help="what the `device` fixture gives (default: cpu, mock-cuda, and cuda where a GPU works)",
     )  # fmt: skip
+    parser.addoption("--no-pool", action="store_true", help="allocate each GPU array by itself, for compute-sanitizer")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "lanes: also runs on the lanes target, and under compute-sanitizer")
-    config.addinivalue_line("markers", "slow: left out of the mock-cuda pass of a plain run")
     # A test without the `device` fixture runs on the CPU, also on a machine with a GPU.
     os.environ["GPUCP_DEVICE"] = "cpu"
     target = config.getoption("target")
     if target == "cuda" and (problem := backend.cuda_problem()):
         raise pytest.UsageError(problem)
+    if target == "cuda" and config.getoption("no_pool"):
+        backend.get_device("cuda").xp.cuda.set_allocator(None)
     if target == "lanes" and not lanes.SUPPORTED:
         raise pytest.UsageError(lanes.UNSUPPORTED)
     if target == "lanes" and not lanes.sanitizer_is_loaded():
@@ -62,12 +63,13 @@ def pytest_collection_modifyitems(config, items):
             case "mock-cuda":
                 return device or "mock_cuda" in item.fixturenames
             case "cuda":
-                return device or "gpu" in item.fixturenames
+                return device or "gpu" in item.fixturenames or "cupy" in item.fixturenames
             case _:
                 return True
 
     config.hook.pytest_deselected(items=[item for item in items if not wanted(item)])
-    items[:] = filter(wanted, items)
+    # The lanes run is the longest test, so a parallel run must not leave it until last.
+    items[:] = sorted(filter(wanted, items), key=lambda item: item.path.name != "test_lanes.py")
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ from typing import Any
 
 from gpucp.backend.cuda import CudaDevice
 from gpucp.backend.device import Array, Device
-from gpucp.backend.host import DLPACK_CPU, HostDevice, to_host
+from gpucp.backend.exchange import is_on_gpu, to_host
+from gpucp.backend.host import HostDevice
 from gpucp.backend.launch import Grid, bitmap_bytes, divide_up, team_for
 from gpucp.errors import DeviceError, check_choice
 
@@ -45,5 +46,4 @@ def cuda_problem() -> str | None:
 
 def device_of(array: Any) -> Device:
     """The device that holds an array. Anything that is not a GPU array is the CPU's."""
-    on_gpu = hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] != DLPACK_CPU
-    return get_device("cuda" if on_gpu else "cpu")
+    return get_device("cuda" if is_on_gpu(array) else "cpu")

@@ -8,16 +8,19 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
-from gpucp.backend.host import DLPACK_CPU, to_host
+from gpucp.backend.exchange import exportable, is_on_gpu, to_host
 from gpucp.backend.launch import Grid, Plan, plan_launch
 from gpucp.backend.sources import joined_source
 from gpucp.errors import DeviceError
 
-NVRTC_OPTIONS = ("--std=c++17",)
+# Line numbers cost no speed, and let compute-sanitizer and the profiler name the source.
+NVRTC_OPTIONS = ("--std=c++17", "--generate-line-info")
 ITEMS_PER_LANE = 8
 # Every GPU gives a block 48 KB; the team header's own slots take a little of it.
 SHARED_LIMIT = 46 * 1024
 TEAMS_PER_MULTIPROCESSOR = 8
+# The most that one multiprocessor holds at a time.
+RESIDENT_TEAMS, RESIDENT_LANES = 32, 2048
 MAX_BLOCKS = 2**31 - 1
 INSTALL_HINT = 'install CuPy with pip install ".[cuda12]" or ".[cuda13]", matching the driver that nvidia-smi shows'
 
@@ -32,12 +35,18 @@ class CudaDevice(Device):
             raise DeviceError(f"CuPy cannot be imported: {INSTALL_HINT}") from error
         self.xp = cupy
         try:
-            multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
-            _kernel(cupy, "ragged", "label_segments", cupy.cuda.Device().id)
+            self.multiprocessors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
+            self.concurrent_teams = self.multiprocessors * TEAMS_PER_MULTIPROCESSOR
+            self._try_a_kernel()
         except Exception as error:  # the driver, the runtime and NVRTC each have their own errors
             reason = str(error).partition("\n")[0]
             raise DeviceError(f"CuPy cannot run a kernel ({reason}): check the GPU, and {INSTALL_HINT}") from error
-        self.concurrent_teams = multiprocessors * TEAMS_PER_MULTIPROCESSOR
+
+    def _try_a_kernel(self) -> None:
+        """One of CuPy's own kernels, which need the toolkit's headers, then one of ours."""
+        offsets, segments = self.xp.arange(2, dtype="int64"), self.xp.empty(1, "int32")
+        self.launch("ragged.label_segments", Grid(1), offsets=offsets, n_segments=1, segments=segments)
+        self.synchronize()
 
     def describe(self) -> str:
         properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)
@@ -48,8 +57,7 @@ class CudaDevice(Device):
 
     def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
         if not isinstance(values, self.xp.ndarray):
-            on_gpu = hasattr(values, "__dlpack_device__") and values.__dlpack_device__()[0] != DLPACK_CPU
-            values = self.xp.from_dlpack(values) if on_gpu else to_host(values)
+            values = self.xp.from_dlpack(exportable(values)) if is_on_gpu(values) else to_host(values)
         array: Array = self.xp.asarray(values, dtype, order="C")
         return array
 
@@ -65,12 +73,12 @@ class CudaDevice(Device):
     def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
         teams = min(plan.tasks, MAX_BLOCKS)
         if plan.global_bytes:
-            teams = min(teams, self.concurrent_teams)
+            teams = min(teams, self.multiprocessors * min(RESIDENT_TEAMS, RESIDENT_LANES // plan.team))
         if teams * plan.global_bytes > 2**28:
             teams = max(1, min(teams, self.free_memory() // 2 // plan.global_bytes))
         # The pool is ordered by stream, so this may be freed as soon as the launch is queued.
         scratch = self.xp.empty(teams * plan.global_bytes, "uint8")
-        kernel = _kernel(self.xp, file, name, self.xp.cuda.Device().id)
+        kernel = _kernel(self.xp, file, name)
         kernel((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
 
 
@@ -80,9 +88,12 @@ def plan_for_gpu(grid: Grid) -> Plan:
 
 @cache
 def _module(cupy: Any, file: str) -> Any:
-    return cupy.RawModule(code=joined_source(file, "cuda"), options=NVRTC_OPTIONS)
+    # CuPy writes the source to a file in the locale's encoding, which may not hold a comment's Greek.
+    code = joined_source(file, "cuda").encode("ascii", "replace").decode()
+    return cupy.RawModule(code=code, options=NVRTC_OPTIONS)
 
 
 @cache
-def _kernel(cupy: Any, file: str, name: str, device_id: int) -> Any:
+def _kernel(cupy: Any, file: str, name: str) -> Any:
+    """CuPy compiles it again for each device on which it is launched."""
     return _module(cupy, file).get_function(name)

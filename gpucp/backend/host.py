@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
+from gpucp.backend.exchange import to_host
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, Grid, Plan, plan_launch
 from gpucp.backend.sources import kernel_folder
 from gpucp.errors import check_count
 
 ITEMS_PER_TASK = 32768
-DLPACK_CPU = 1
 
 
 class HostDevice(Device):
@@ -66,16 +66,6 @@ class HostDevice(Device):
             worker.result()
 
 
-def to_host(values: Any) -> Array:
-    """A NumPy array from a sequence, or from any device's array by DLPack."""
-    if hasattr(values, "detach"):  # PyTorch will not export a tensor that tracks gradients
-        values = values.detach()
-    if hasattr(values, "__dlpack_device__") and not hasattr(values, "to_numpy"):
-        if values.__dlpack_device__()[0] != DLPACK_CPU:
-            return np.from_dlpack(values, device="cpu")
-    return np.asarray(values)
-
-
 def call_entry(entry: Any, plan: Plan, teams: int, arguments: list[Any], next_task: Array) -> bytes | None:
     """Call a host or lanes kernel with scratch for `teams` teams. ctypes releases the GIL."""
     scratch = np.empty(teams * plan.global_bytes + SCRATCH_ALIGNMENT, np.uint8)
@@ -105,9 +95,9 @@ def host_build() -> str:
     return "avx2" if ctypes.CDLL(str(kernel_folder() / "probe.so")).supports_avx2() else "baseline"
 
 
-def default_threads() -> int | Any:
+def default_threads() -> int:
     if setting := os.environ.get("GPUCP_THREADS"):
-        return check_count("GPUCP_THREADS", int(setting) if setting.isdigit() else setting, 1, 4096)
+        return check_count("GPUCP_THREADS", int(setting) if setting.isdecimal() else setting, 1, 4096)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
