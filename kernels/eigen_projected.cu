@@ -23,7 +23,8 @@ struct Triangle {
   static constexpr f64 WEAK = 1e-4;
   // The most that multiplying by the inverse may magnify rounding errors.
   static constexpr f64 GROWTH = 8;
-  static constexpr f64 CLEAN = 0.5;
+  // One that keeps more has lost nothing to cancellation, and needs no further pass.
+  static constexpr f64 CLEAN = 0.6;
 
   f64 gram[PANEL][PANEL];  // of W - V H
   f64 factor[PANEL][PANEL], inverse[PANEL][PANEL];
@@ -63,17 +64,21 @@ struct Triangle {
 // original panel equals the basis times `projected[source]`. A slot is `rough` if it needs another.
 // A column is dropped once it carries less than `rounding` of the original panel's longest.
 KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
-       i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected, f64* longest, i64* inputs,
+       i64 known, i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected, f64* longest, i64* inputs,
        f64* weights, u8* rough) {
   Arena arena = team.fast_scratch();
   f64* sums = arena.take<f64>(n_panels * BLOCK);
   Triangle& triangle = *arena.take<Triangle>(1);
   for (i64 slot : team.tasks()) {
     if (active && !active[slot]) continue;
-    f64* column = projected + (slot * n_panels + source) * n_panels * BLOCK;
+    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    f64* column = &projection(0, source * PANEL);
     f64* carried = column + target * BLOCK;
-    if (is_first_pass)
-      for (i64 i : team.range(n_panels * BLOCK)) column[i] = i / BLOCK == target && i % BLOCK % (PANEL + 1) == 0;
+    for (i64 entry : team.range(is_first_pass ? n_panels * BLOCK : 0)) {
+      const i64 row = entry / PANEL, j = entry % PANEL;
+      const bool subtracted = row >= known * PANEL && row < source * PANEL;
+      column[entry] = subtracted ? projection(source * PANEL + j, row) : row == target * PANEL + j;
+    }
     sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {first, target + 1}, sums);
     const f64* gram = sums + target * BLOCK;
     for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
@@ -92,7 +97,7 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
         for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
         if (share * triangle.lengths[j] <= rounding * longest[slot]) triangle.lengths[j] = 0;
       }
-      rough[slot] = !triangle.decompose() || is_first_pass;
+      rough[slot] = !triangle.decompose();
       inputs[2 * slot] = first, inputs[2 * slot + 1] = target + 1;
     }
     team.sync();
@@ -122,23 +127,19 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
   }
 }
 
-struct Projection {
-  f64* entries;
-  i64 n_panels;
-  DEVICE f64& operator()(i64 row, i64 column) const {
-    return entries[column / PANEL * n_panels * BLOCK + row * PANEL + column % PANEL];
-  }
-};
+// An entry of Ritz pair j's residual: the part of A y in the `width` panels not yet multiplied.
+DEVICE f64 residual_entry(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 j, i64 row) {
+  f64 entry = 0;
+  for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i) entry += projection(ritz.n + row, i) * ritz.vectors[j * ritz.n + i];
+  return entry;
+}
 
-// The largest residual of the leading Ritz pairs: the part of A y that lies in the `width` panels
-// that have not been multiplied yet.
-DEVICE f64 largest_residual(const SymmetricEigen& ritz, Projection projection, i64 width, i64 count) {
+DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 count) {
   f64 largest = 0;
   for (i64 j : Team::range(count)) {
     f64 squares = 0;
-    for (i64 row = ritz.n; row < ritz.n + width * PANEL; ++row) {
-      f64 entry = 0;
-      for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i) entry += projection(row, i) * ritz.vectors[j * ritz.n + i];
+    for (i64 row = 0; row < width * PANEL; ++row) {
+      const f64 entry = residual_entry(ritz, projection, width, j, row);
       squares += entry * entry;
     }
     largest = squares == squares ? larger(largest, squares) : infinity();
@@ -157,7 +158,7 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
   ritz.n = n;
   for (i64 slot : team.tasks()) {
     if (!active[slot]) continue;
-    const Projection projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
     for (i64 i = 0; i < n; ++i)
       for (i64 j : team.range(n)) ritz.matrix[i * n + j] = projection(smaller(i, j), larger(i, j));
     ritz.find_values(kept, positive, tie);
@@ -174,12 +175,13 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
     if (!converged && !restart) continue;
 
     const i64 used = converged ? smaller(needed, rank) : found;
-    const Projection mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
-    for (i64 j = 0; j < kept; ++j)
-      for (i64 i : team.range(n)) {
-        mixing(i, j) = j < used ? ritz.vectors[j * n + i] : 0;
-        projection(i, j) = i == j ? ritz.values[j] : 0;
-      }
+    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    for (i64 j = 0; j < kept; ++j) {
+      for (i64 i : team.range(n)) mixing(i, j) = j < used ? ritz.vectors[j * n + i] : 0;
+      if (converged) continue;
+      for (i64 i : team.range(kept)) projection(i, j) = i == j ? ritz.values[j] : 0;
+      for (i64 i : team.range(width * PANEL)) projection(kept + i, j) = residual_entry(ritz, projection, width, j, i);
+    }
     for (i64 j : team.range(kept)) ritz_values[slot * kept + j] = j < used ? ritz.values[j] : 0;
     if (team.leader()) active[slot] = !converged, inputs[2 * slot] = 0, inputs[2 * slot + 1] = applied;
   }
@@ -195,7 +197,7 @@ KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels
   for (i64 slot : team.tasks()) {
     sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {0, kept_panels}, sums);
     const f64* values = ritz_values + slot * kept;
-    const Projection mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
     for (i64 j = panel * PANEL; j < (panel + 1) * PANEL; ++j) {
       for (i64 i : team.range(kept)) {
         const bool shared = j < d && values[j] != 0 && fabs(values[i] - values[j]) <= tie * fabs(values[0]);

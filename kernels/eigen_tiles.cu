@@ -47,21 +47,22 @@ template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 fi
 
 template <class Real>
 DEVICE void multiply_rows(const i64* indptr, const i32* indices, Span rows, const Real* source, Real* target,
-                          f64* partial) {
+                          void* scratch) {
+  Real* partial = (Real*)scratch;
   bool has_long_row = false;
   for (i64 row : Team::by_squad(rows)) {
     const Span arcs = segment(indptr, row);
     if (arcs.size() > LONG_ROW)
       has_long_row = true;
     else
-      sum_rows(source, indices, arcs).store_once(target, row);
+      sum_rows(source, indices, arcs).store_total(target, row);
   }
   if (!Team::any(has_long_row)) return;
   for (i64 row = rows.begin; row < rows.end; ++row) {
     const Span arcs = segment(indptr, row);
     if (arcs.size() <= LONG_ROW) continue;
     const i64 each = divide_up(arcs.size(), Team::n_squads()), begin = arcs.begin + Team::squad_index() * each;
-    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}).store_once(partial, Team::squad_index());
+    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}).store_total(partial, Team::squad_index());
     Team::sync();
     for (i64 column : Team::range(PANEL)) {
       f64 total = 0;
@@ -81,8 +82,10 @@ DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, 
     for (i64 output = 0; output < outputs.size(); ++output) {
       Real* sums = (Real*)scratch + output * STRIP * PANEL;
       for (i64 row : team_rows({0, n_rows})) Part<Real>{}.store(sums, row);
-      for (i64 input = inputs.begin; input < inputs.end; ++input)
-        add_product(panels[input] + begin * PANEL, weights + (output * n_panels + input) * BLOCK, n_rows, sums);
+      for (i64 input = inputs.begin; input < inputs.end; ++input) {
+        const f64* block = weights + (output * n_panels + input) * BLOCK;
+        add_product(panels[input] + begin * PANEL, [&](int i, int j) { return block[i * PANEL + j]; }, n_rows, sums);
+      }
     }
     Team::sync();
     for (i64 output = 0; output < outputs.size(); ++output)
@@ -102,12 +105,19 @@ KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* key
   });
 }
 
-// Panel `target` = the adjacency matrix times panel `source`.
+// Panel `target` = the adjacency matrix times panel `source`, less its parts along the panels from
+// `known` up to `source`. By symmetry, those were found when these panels were multiplied.
 KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
-       const i32* indices, i64 source, i64 target, i64 first, f64* crosses) {
+       const i32* indices, const f64* projected, i64 known, i64 source, i64 target, i64 first, f64* crosses) {
   f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
     multiply_rows(indptr + tile.first_member, indices, tile.rows, panels[source], panels[target], partial);
+    const Blocks<const f64> projection = {projected + tile.slot * n_panels * n_panels * BLOCK, n_panels};
+    const i64 start = tile.rows.begin * PANEL;
+    for (i64 panel = known; panel < source; ++panel) {
+      const auto weight = [&](int i, int j) { return -projection(source * PANEL + j, panel * PANEL + i); };
+      add_product(panels[panel] + start, weight, tile.rows.size(), panels[target] + start);
+    }
     measure(panels, tile.rows, first, target, crosses + task * n_panels * BLOCK);
   });
 }

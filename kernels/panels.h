@@ -15,45 +15,56 @@ DEVICE int first_owned() { return Team::lane() % SHARERS * OWNED; }
 DEVICE Range squad_rows(Span rows) { return {rows.begin + Squad::lane() / SHARERS, rows.end, SQUAD_ROWS}; }
 DEVICE Range team_rows(Span rows) { return {rows.begin + Team::lane() / SHARERS, rows.end, Team::size() / SHARERS}; }
 
+// The compiler's own vector type, because its vectoriser does not find the same code from plain loops.
+template <class Real, int N> struct Entries {
+  typedef Real Type __attribute__((vector_size(N * sizeof(Real)), aligned(sizeof(Real)), may_alias));
+};
+template <class Real> struct Entries<Real, 1> {
+  typedef Real Type;
+};
+
 // A lane's part of a row.
 template <class Real> struct Part {
-  Real at[OWNED];
+  typedef typename Entries<Real, OWNED>::Type Own;
+  Own own;
 
-  template <class From> DEVICE static Part load(const From* panel, i64 row) {
-    Part part;
-    for (int i = 0; i < OWNED; ++i) part.at[i] = panel[row * PANEL + first_owned() + i];
-    return part;
+  DEVICE static Part load(const Real* panel, i64 row) { return {*(const Own*)(panel + row * PANEL + first_owned())}; }
+  DEVICE void store(Real* panel, i64 row) const { *(Own*)(panel + row * PANEL + first_owned()) = own; }
+  DEVICE void add(const Part& other, Real times = 1) { own += times * other.own; }
+
+  template <class To> DEVICE Part<To> as() const {
+    Part<To> converted;
+    for (int i = 0; i < OWNED; ++i) ((To*)&converted.own)[i] = ((const Real*)&own)[i];
+    return converted;
   }
-  template <class To> DEVICE void store(To* panel, i64 row) const {
-    for (int i = 0; i < OWNED; ++i) panel[row * PANEL + first_owned() + i] = at[i];
-  }
-  template <class From> DEVICE void add(const Part<From>& other, Real times = 1) {
-    for (int i = 0; i < OWNED; ++i) at[i] += times * other.at[i];
-  }
-  // Sums over the rows that a squad holds. A squad collective.
-  DEVICE void sum_over_squad() {
-    for (int gap = SHARERS; gap < WARP; gap *= 2) at[0] += Squad::broadcast(at[0], Squad::lane() ^ gap);
-  }
-  template <class To> DEVICE void store_once(To* panel, i64 row) const {
+
+  // Stores the sum of the squad's parts. A squad collective.
+  DEVICE void store_total(Real* panel, i64 row) {
+    Real& entry = *(Real*)&own;
+    for (int gap = SHARERS; gap < WARP; gap *= 2) entry += Squad::broadcast(entry, Squad::lane() ^ gap);
     if (Squad::lane() < SHARERS) store(panel, row);
   }
 };
 
-// The sum of the rows that `indices` names. A squad collective.
-template <class Real> DEVICE Part<f64> sum_rows(const Real* panel, const i32* indices, Span arcs) {
+// The sum of a few of the rows that `indices` names, dealt over a squad.
+template <class Real> DEVICE Part<Real> sum_run(const Real* panel, const i32* indices, Span arcs) {
+  Part<Real> sums[4] = {};
+  i64 arc = arcs.begin + Squad::lane() / SHARERS;
+  for (; arc + 3 * SQUAD_ROWS < arcs.end; arc += 4 * SQUAD_ROWS)
+    for (int k = 0; k < 4; ++k) sums[k].add(Part<Real>::load(panel, indices[arc + k * SQUAD_ROWS]));
+  // The last rows are weighted by 0 or 1, which costs less than a mispredicted loop.
+  for (int k = 0; k < 3 && arcs.size() > 0; ++k, arc += SQUAD_ROWS)
+    sums[k].add(Part<Real>::load(panel, indices[smaller(arc, arcs.end - 1)]), arc < arcs.end);
+  return {sums[0].own + sums[1].own + (sums[2].own + sums[3].own)};
+}
+
+// The same for any number of rows.
+template <class Real> DEVICE Part<Real> sum_rows(const Real* panel, const i32* indices, Span arcs) {
+  if (arcs.size() <= 4 * RUN) return sum_run(panel, indices, arcs);
   Part<f64> total = {};
-  for (i64 begin = arcs.begin; begin < arcs.end; begin += 4 * RUN) {
-    const i64 end = smaller(begin + 4 * RUN, arcs.end);
-    Part<Real> sums[4] = {};
-    i64 arc = begin + Squad::lane() / SHARERS;
-    for (; arc + 3 * SQUAD_ROWS < end; arc += 4 * SQUAD_ROWS)
-      for (int k = 0; k < 4; ++k) sums[k].add(Part<Real>::load(panel, indices[arc + k * SQUAD_ROWS]));
-    for (; arc < end; arc += SQUAD_ROWS) sums[0].add(Part<Real>::load(panel, indices[arc]));
-    sums[0].add(sums[1]), sums[2].add(sums[3]), sums[0].add(sums[2]);
-    total.add(sums[0]);
-  }
-  total.sum_over_squad();
-  return total;
+  for (i64 begin = arcs.begin; begin < arcs.end; begin += 4 * RUN)
+    total.add(sum_run(panel, indices, {begin, smaller(begin + 4 * RUN, arcs.end)}).template as<f64>());
+  return total.as<Real>();
 }
 
 // block = left' right over some rows. A squad collective.
@@ -65,19 +76,27 @@ template <class Real> DEVICE void cross(const Real* left, const Real* right, Spa
       const Part<Real> part = Part<Real>::load(right, row);
       for (int i = 0; i < PANEL; ++i) sums[i].add(part, left[row * PANEL + i]);
     }
-    for (int i = 0; i < PANEL; ++i) totals[i].add(sums[i]);
+    for (int i = 0; i < PANEL; ++i) totals[i].add(sums[i].template as<f64>());
   }
-  for (int i = 0; i < PANEL; ++i) {
-    totals[i].sum_over_squad();
-    totals[i].store_once(block, i);
-  }
+  for (int i = 0; i < PANEL; ++i) totals[i].store_total(block, i);
 }
 
-// sums += panel block, over the first `n_rows` rows of both. A lane touches only its own entries of `sums`.
-template <class Real>
-DEVICE void add_product(const Real* __restrict__ panel, const f64* block, i64 n_rows, Real* __restrict__ sums) {
+// A slot's matrix of small blocks: one tall panel for each 8 columns.
+template <class Entry> struct Blocks {
+  Entry* entries;
+  i64 n_panels;
+  DEVICE Entry& operator()(i64 row, i64 column) const {
+    return entries[column / PANEL * n_panels * BLOCK + row * PANEL + column % PANEL];
+  }
+};
+
+// sums += panel times the block with entries weight(i, j), over the first `n_rows` rows of both.
+// A lane touches only its own entries of `sums`.
+template <class Real, class Weight>
+DEVICE void add_product(const Real* __restrict__ panel, Weight weight, i64 n_rows, Real* __restrict__ sums) {
   Part<Real> weights[PANEL];
-  for (int i = 0; i < PANEL; ++i) weights[i] = Part<Real>::load(block, i);
+  for (int i = 0; i < PANEL; ++i)
+    for (int j = 0; j < OWNED; ++j) ((Real*)&weights[i].own)[j] = weight(i, first_owned() + j);
   for (i64 row : team_rows({0, n_rows})) {
     Part<Real> sum = Part<Real>::load(sums, row);
     for (int i = 0; i < PANEL; ++i) sum.add(weights[i], panel[row * PANEL + i]);

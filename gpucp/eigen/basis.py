@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, divide_up
+from gpucp.backend import Array, Device, Grid, divide_up
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
 from gpucp.eigen.problem import Problem
 from gpucp.errors import ConvergenceError
@@ -49,17 +49,23 @@ class Shape:
     def row_bytes(self) -> int:
         return self.n_panels * PANEL * self.dtype.itemsize
 
+    def allocate(self, device: Device, n_rows: int) -> Array:
+        device.check_fits(n_rows * self.row_bytes, f"the embedding of {n_rows:,} nodes")
+        panels: Array = device.xp.empty(n_rows * self.row_bytes + SCRATCH_ALIGNMENT, np.uint8)
+        return panels
+
 
 class Basis:
     """Each chosen subgraph has a slot. An `active` mask picks slots, and None picks all."""
 
-    def __init__(self, problem: Problem, chosen: Array, shape: Shape) -> None:
+    def __init__(self, problem: Problem, chosen: Array, shape: Shape, panels: Array) -> None:
+        """`panels` is the memory for the basis: bytes, from `Shape.allocate`."""
         self.problem, self.shape, self.device = problem, shape, problem.device
         xp, n_slots, n_panels = self.device.xp, len(chosen), shape.n_panels
-        self.tile_offsets, self.tiles, n_rows = cut_tiles(problem.subgraphs, chosen)
+        self.tile_offsets, self.tiles = cut_tiles(problem.subgraphs, chosen)
         blocks = n_panels * (len(self.tiles) + n_slots * (n_panels + shape.kept))
-        self.device.check_fits(n_rows * shape.row_bytes + blocks * BLOCK_BYTES, f"an embedding with d={problem.d}")
-        self.panels = xp.empty(n_rows * shape.row_bytes + SCRATCH_ALIGNMENT, np.uint8)
+        self.device.check_fits(blocks * BLOCK_BYTES, f"an embedding with d={problem.d}")
+        self.panels = panels
         self.crosses = xp.empty((len(self.tiles), n_panels, PANEL, PANEL), np.float64)
         self.projected = xp.empty((n_slots, n_panels, n_panels * PANEL, PANEL), np.float64)
         # What the next `mix` does in each slot: the span of panels that it reads, and their weights.
@@ -77,30 +83,31 @@ class Basis:
             target=target, crosses=self.crosses,
         )  # fmt: skip
 
-    def multiply(self, active: Array | None, source: int, target: int, first: int) -> None:
-        """Put A times `source` at `target`, and measure it against the panels from `first` on."""
+    def multiply(self, active: Array | None, source: int, target: int, *, known: int, first: int = 0) -> None:
+        """Put A times `source` at `target`, orthonormal to the panels from `first` on.
+
+        Its coordinates along the panels from `known` up to `source` are already in `projected`.
+        """
         self._on_tiles(
             "multiply", (TILE_TEAM // WARP * PANEL * 8,),
             active=active, indptr=self.problem.subgraphs.indptr, indices=self.problem.subgraphs.indices,
-            source=source, target=target, first=first, crosses=self.crosses,
+            projected=self.projected, known=known, source=source, target=target, first=first, crosses=self.crosses,
         )  # fmt: skip
+        self.orthonormalize(active, target, known=known, source=source, first=first)
 
-    def orthonormalize(self, active: Array | None, source: int, target: int, first: int, lowest: int = 0) -> None:
-        """Orthonormalise `target` against the panels from `lowest` on, and record its coordinates as `source`'s.
-
-        It has been measured from `first` on, which is all that the first pass uses.
-        """
+    def orthonormalize(self, active: Array | None, target: int, known: int = 0, source: int = 0, first: int = 0) -> None:
+        """Orthonormalise `target`, which has been measured, and record its coordinates as `source`'s."""
         for n_passes in range(MAX_PASSES):
             rough = self.device.xp.zeros(len(self), np.bool_)
             self.on_slots(
                 "orthonormalize", Grid(len(self), fast=(self.shape.n_panels * BLOCK_BYTES, TRIANGLE_BYTES)),
                 tile_offsets=self.tile_offsets, crosses=self.crosses, active=active,
-                source=source, first=lowest if n_passes else first, target=target, is_first_pass=n_passes == 0,
+                known=known, source=source, first=first, target=target, is_first_pass=n_passes == 0,
                 rounding=2 * np.finfo(self.shape.dtype).eps, projected=self.projected, longest=self._longest,
                 rough=rough,
             )  # fmt: skip
-            self.mix(active, target, 1, measured=rough, first=lowest)
-            if n_passes and not bool(rough.any()):
+            self.mix(active, target, 1, measured=rough, first=first)
+            if not bool(rough.any()):
                 return
             active = rough
         raise ConvergenceError("the eigensolver could not keep its basis orthogonal; try another random_state")
@@ -139,8 +146,8 @@ class Basis:
         )  # fmt: skip
 
 
-def cut_tiles(subgraphs: Subgraphs, chosen: Array) -> tuple[Array, Array, int]:
-    """Each slot's span of tiles, the table of `Tile` in kernels/eigen_tiles.cu, and the number of rows.
+def cut_tiles(subgraphs: Subgraphs, chosen: Array) -> tuple[Array, Array]:
+    """Each slot's span of tiles, and the table of `Tile` in kernels/eigen_tiles.cu.
 
     A subgraph's cuts depend on nothing else in the batch, so neither do its sums. `chosen` rises.
     """
@@ -160,4 +167,4 @@ def cut_tiles(subgraphs: Subgraphs, chosen: Array) -> tuple[Array, Array, int]:
     ]
     rows_before = offsets_from_sizes(ends - begins)
     table = xp.stack([slots, first_members, sizes, rows_before.take(slots), *rows], axis=1)
-    return tile_offsets, subgraphs.device.asarray(table), int(rows_before[-1])
+    return tile_offsets, subgraphs.device.asarray(table)

@@ -23,12 +23,12 @@ def solve_lanczos(problem: Problem, chosen: Array, sizes: Array, tolerance: floa
     device, shape = problem.device, Shape.of(problem.d, tolerance)
     most_rows = min(ROWS_PER_TEAM * device.concurrent_teams, device.free_memory() // 4 // shape.row_bytes + 1)
     firsts = np.unique((np.cumsum(sizes) - sizes) // most_rows, return_index=True)[1].tolist()
+    panels = shape.allocate(device, int(np.add.reduceat(sizes, firsts).max()))
     for begin, end in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
-        basis = Basis(problem, chosen[begin:end], shape)
+        basis = Basis(problem, chosen[begin:end], shape, panels)
         ritz_values = _iterate(basis, tolerance)
         _extract(basis, ritz_values, tolerance)
         problem.eigenvalues[chosen[begin:end]] = ritz_values[:, : problem.d]
-        del basis  # before the next is allocated
 
 
 def _iterate(basis: Basis, tolerance: float) -> Array:
@@ -39,15 +39,13 @@ def _iterate(basis: Basis, tolerance: float) -> Array:
     active = xp.ones(len(basis), np.bool_)
     for panel in range(width):
         basis.draw(panel, panel)
-        basis.orthonormalize(None, 0, panel, first=0)
+        basis.orthonormalize(None, panel)
 
     applied = 0
     for _ in range(MAX_STEPS):
         for source in range(applied, applied + width):
             # A block meets only its neighbours, except that the first after a restart meets all.
-            first = 0 if applied <= shape.kept else source - width
-            basis.multiply(active, source, source + width, first)
-            basis.orthonormalize(active, source, source + width, first)
+            basis.multiply(active, source, source + width, known=0 if applied <= shape.kept else source - width)
         applied += width
         if applied < shape.kept:
             continue
@@ -85,6 +83,5 @@ def _extract(basis: Basis, ritz_values: Array, tolerance: float) -> None:
     basis.mix(None, 0, width)
     # One more product gives nodes with the same neighbours the same bits, and isolated nodes zeros.
     for panel in range(width):
-        basis.multiply(None, panel, width + panel, first=width)
-        basis.orthonormalize(None, 0, width + panel, first=width, lowest=width)
+        basis.multiply(None, panel, width + panel, known=panel, first=width)
     basis.collect(width)
