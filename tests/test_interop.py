@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from gpucp import Graph, InputError, interop
-from gpucp.backend import cuda_problem, to_host
+from gpucp.backend import to_host
+from tests.support import mock_cupy
 
 ID_KINDS = {
     "sparse": [-5, 3, 10, 2**53 + 1, 2**53 + 2, 2**62],
@@ -85,8 +86,8 @@ def test_igraph_without_names_keeps_vertex_numbers(device):
 def test_edge_index_both_ways(case):
     torch = pytest.importorskip("torch")
     graph, expected = case
-    if graph.device.name == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch has no CUDA")
+    if graph.device.name == "cuda" and not (on_real_gpu(graph.device) and torch.cuda.is_available()):
+        pytest.skip("PyTorch has no GPU")
     edge_index = graph.to_edge_index()
     assert (edge_index.dtype, edge_index.device.type) == (torch.int64, graph.device.name)
     assert sorted(map(tuple, graph.ids[to_host(edge_index).T])) == sorted(expected.to_directed().edges)
@@ -153,28 +154,41 @@ class CugraphStandIn:
         return False
 
 
-@pytest.fixture(params=["rapids", "stand-in"])
-def cudf(request, device, monkeypatch):
-    """cuDF, with cuGraph importable. The stand-in, pandas, checks our side of the exchange without a GPU."""
-    if request.param == "rapids":
-        if cuda_problem():
-            pytest.skip("RAPIDS needs a GPU")
+def on_real_gpu(device):
+    return device.name == "cuda" and device.xp is not mock_cupy
+
+
+@pytest.fixture
+def cudf(device, monkeypatch):
+    """The real cuDF and cuGraph on a GPU. Elsewhere pandas stands in, exchanging the device's arrays as cuDF does."""
+    if on_real_gpu(device):
         pytest.importorskip("cugraph")
         return pytest.importorskip("cudf")
-    if device.name != "cpu":
-        pytest.skip("pandas holds only host arrays")
+
+    def fetch(values):
+        """The stand-in's own transfers go round the patch with which a test watches ours."""
+        return download(values) if isinstance(values, mock_cupy.ndarray) else values
+
+    def factorize(series):
+        labels, distinct = pd.factorize(pd.Index(series))
+        return device.asarray(labels), distinct
+
+    take, download = pd.Series.take, mock_cupy.ndarray.get
+    monkeypatch.setattr(pd.Series, "factorize", factorize)
+    monkeypatch.setattr(pd.Series, "take", lambda series, indices, axis=0: take(series, fetch(indices)))
     for kind in (pd.Series, pd.DataFrame):
-        monkeypatch.setattr(kind, "to_cupy", kind.to_numpy, raising=False)
-    monkeypatch.setitem(sys.modules, "cudf", pd)
+        monkeypatch.setattr(kind, "to_cupy", lambda self: device.asarray(self.to_numpy()), raising=False)
+    stand_in = SimpleNamespace(Series=lambda values: pd.Series(fetch(values)), DataFrame=pd.DataFrame)
+    monkeypatch.setitem(sys.modules, "cudf", stand_in)
     monkeypatch.setitem(sys.modules, "cugraph", SimpleNamespace(Graph=CugraphStandIn))
-    return pd
+    return stand_in
 
 
 def test_cudf_both_ways(cudf, case):
     graph, expected = case
     frame = graph.to_cudf()
     weight = None if graph.weights is None else "weight"
-    on_host = frame if cudf is pd else frame.to_pandas()
+    on_host = frame if isinstance(frame, pd.DataFrame) else frame.to_pandas()
     rows = on_host.astype(object).to_dict("records")
     assert len(rows) == expected.number_of_edges()
     assert all(expected.edges[row.pop("source"), row.pop("target")] == row for row in rows)
@@ -209,6 +223,17 @@ def test_cugraph_both_ways(cudf, case):
         expected.remove_node("alone")
         graph = Graph.from_networkx(expected)
     assert describe(Graph.from_cugraph(graph.to_cugraph())) == describe(graph)
+
+
+def test_rapids_edges_stay_on_the_device(cudf, device, monkeypatch):
+    if device.xp is not mock_cupy:
+        pytest.skip("only the stand-in for CuPy counts transfers")
+    graph = Graph.from_edges([10, 20, 40], [20, 30, 10], [1.0, 2.0, 3.0], nodes=[99])
+    downloaded, get = [], mock_cupy.ndarray.get
+    monkeypatch.setattr(mock_cupy.ndarray, "get", lambda array: downloaded.append(array.size) or get(array))
+    copies = [Graph.from_cugraph(graph.to_cugraph()), Graph.from_cudf(graph.to_cudf(), "source", "target", "weight")]
+    assert set(downloaded) == {1}
+    assert [(copy.device, copy.n_edges) for copy in copies] == [(device, 3)] * 2
 
 
 @pytest.mark.parametrize("name", ["from_networkx", "from_igraph", "from_cugraph"])

@@ -193,8 +193,9 @@ def _distinct_keys(following: Array, followed: Array, n_nodes: int) -> Array:
     keys = keys[following != followed]
     keys.sort()
     is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] ^ keys[:-1] > 1
-    return keys[is_first]
+    is_first[1:] = (keys[1:] ^ keys[:-1]) > 1
+    keys = keys[is_first]
+    return keys
 
 
 def _followed(keys: Array, n_nodes: int) -> Array:
