@@ -194,8 +194,8 @@ def _distinct_keys(following: Array, followed: Array, n_nodes: int) -> Array:
     keys.sort()
     is_first = np.ones(len(keys), bool)
     is_first[1:] = (keys[1:] ^ keys[:-1]) > 1
-    keys = keys[is_first]
-    return keys
+    distinct: Array = keys[is_first]
+    return distinct
 
 
 def _followed(keys: Array, n_nodes: int) -> Array:
