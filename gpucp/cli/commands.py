@@ -1,0 +1,168 @@
+"""What each command does. A function has the name of its command."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from argparse import Namespace
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
+
+import gpucp
+from gpucp.backend import cuda_problem, get_device
+from gpucp.cli import inputs
+from gpucp.errors import name_some
+from gpucp.io.output import check_output, write_table
+
+if TYPE_CHECKING:
+    from gpucp.studies import StudyResult
+
+
+def info(options: Namespace) -> None:
+    counts = inputs.graph_of(options).info()
+    if options.json:
+        return _print_json(counts)
+    for name, value in counts.items():
+        shown = ("no", "yes")[value] if isinstance(value, bool) else f"{round(value, 2):,}"
+        print(f"{name.replace('_', ' '):<24}{shown}")
+
+
+def sample(options: Namespace) -> None:
+    check_output(options.out, inputs.input_files(options))
+    drawn: Any = inputs.sample_of(options)
+    _note(*getattr(drawn, "notes", ()))
+    everyone = options.survey is not None and options.wave is None and options.hops is None
+    columns = drawn.respondents() if everyone else drawn.columns()
+    write_table(columns, options.out)
+    _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.graph.device.name}.")
+
+
+def predict(options: Namespace) -> None:
+    check_output(options.out, inputs.input_files(options))
+    estimator: Any = inputs.estimator_of(options)
+    table = inputs.table_of(options)
+    drawn = inputs.sample_of(options, table)
+    _note(*getattr(drawn, "notes", ()))
+    estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
+    result = estimator.predict_set() if estimator.classifies else estimator.predict_interval()
+    write_table(result.columns(), options.out)
+    # Where the table took stdout, the words stay out of it.
+    print(result.guarantee, file=sys.stdout if options.out else sys.stderr)
+    _note(
+        *result.details, f"Covariates: {name_some(estimator.feature_names_in_, 8) or 'none'}. Device: {result.device}."
+    )
+
+
+def study(options: Namespace) -> None:
+    _check_report(options, inputs.input_files(options))
+    estimators, designs, table = inputs.estimators_of(options), inputs.designs_of(options), inputs.table_of(options)
+    graph = inputs.graph_for(options, designs, table)
+    with _cluster(options.scheduler) as client:
+        result = gpucp.study(
+            graph, table, options.target, designs, estimators, options.replicates,
+            test_size=options.test_size, ids=options.id, features=options.features, client=client,
+        )  # fmt: skip
+    _show_study(options, result, f"Coverage of {options.target}")
+
+
+def demo(options: Namespace) -> None:
+    from gpucp.datasets import synthetic_twitch
+
+    _check_report(options, [])
+    _note("Generating a synthetic graph of the size and shape of Twitch Gamers.")
+    data = synthetic_twitch(random_state=options.random_state, device=options.device)
+    designs = {
+        "ego of a hub": gpucp.Ego(min_degree=4000),
+        "snowball, 2 hops": gpucp.Snowball(n_seeds=10, hops=2, referrals=10),
+        "walk, 2,000 visits": gpucp.RandomWalk(2000, min_degree=4000),
+    }
+    estimators = [gpucp.ConformalRegressor(score=score, degree=True) for score in ("absolute", "log")]
+    result = gpucp.study(
+        data.graph, data.X, data.y, designs, estimators, options.replicates, random_state=options.random_state
+    )
+    title = f"90% intervals for views on a synthetic graph: {data.graph.n_nodes:,} nodes, {data.graph.n_edges:,} edges"
+    if not options.json:
+        print(title, end="\n\n")
+    _show_study(options, result, title, synthetic=True)
+
+
+def reproduce(options: Namespace) -> None:
+    from gpucp.paper import run_experiments
+
+    tables = run_experiments(
+        options.experiments, twitch=options.twitch, musae=options.musae, quick=options.quick,
+        random_state=options.random_state, device=options.device,
+    )  # fmt: skip
+    if options.json:
+        return _print_json([vars(table) for table in tables])
+    for table in tables:
+        print(table, end="\n\n", flush=True)
+
+
+def doctor(options: Namespace) -> None:
+    import os
+    from importlib.metadata import version
+
+    print(f"gpucp {gpucp.__version__}, Python {sys.version.split()[0]}, NumPy {version('numpy')}")
+    print(f"CPU: {get_device('cpu').describe()}")
+    print(f"GPU: {cuda_problem() or get_device('cuda').describe()}")
+    device = get_device(options.device)
+    if options.device != "auto":
+        reason = "--device says so"
+    elif os.environ.get("GPUCP_DEVICE", "auto") not in ("", "auto"):
+        reason = "GPUCP_DEVICE says so"
+    else:
+        reason = "a GPU works" if device.name == "cuda" else "no GPU can be used"
+    print(f"Using {device.name}, with {device.free_memory() / 1e9:.1f} GB free, because {reason}.")
+
+
+def _cluster(scheduler: str | None) -> Any:
+    if scheduler is None:
+        return nullcontext()
+    from gpucp.studies.cluster import connect
+
+    return connect(scheduler)
+
+
+def _check_report(options: Namespace, sources: list[str]) -> None:
+    """Before the study, so that a long run is not lost to a wrong path or a missing extra."""
+    if options.report is not None:
+        from gpucp.report import check_report_tools
+
+        check_report_tools()
+        check_output(options.report, sources)
+
+
+def _show_study(options: Namespace, result: StudyResult, title: str, **facts: Any) -> None:
+    from gpucp.studies.summary import render_rows
+
+    rows, bands = result.rows(), {"degree": result.degree_rows(), "wave": result.wave_rows()}
+    if options.json:
+        run = {"replicates": options.replicates, "device": result.device, "random_state": result.random_state}
+        tables = {"rows": rows, "by_degree": bands["degree"], "by_wave": bands["wave"]}
+        _print_json((rows[0] if len(rows) == 1 else {}) | run | facts | tables)
+    else:
+        print(result)
+        if options.by:
+            print(f"\n{render_rows(bands[options.by]) if bands[options.by] else 'A walk has no waves.'}")
+    if options.report is not None:
+        result.report(options.report, title)
+        _note(f"Wrote {options.report}.")
+
+
+def _print_json(value: Any) -> None:
+    def finite(item: Any) -> Any:
+        """JSON has no NaN or infinity."""
+        if isinstance(item, dict):
+            return {name: finite(inner) for name, inner in item.items()}
+        if isinstance(item, list):
+            return [finite(inner) for inner in item]
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    print(json.dumps(finite(value), indent=2))
+
+
+def _note(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr)

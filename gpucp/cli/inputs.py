@@ -1,0 +1,192 @@
+"""From the command's options to graphs, designs, samples and estimators."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Collection
+from itertools import product
+from typing import Any
+
+from gpucp.classifier import ConformalClassifier
+from gpucp.conformal.scores import CLASS_SCORES, REGRESSION_SCORES
+from gpucp.designs import Design, Ego, RandomWalk, Snowball, Uniform
+from gpucp.errors import InputError, check_choice
+from gpucp.estimator import ConformalEstimator
+from gpucp.graph import Graph
+from gpucp.io.graphs import read_graph
+from gpucp.io.tables import read_table
+from gpucp.predictions import Predictions
+from gpucp.regressor import ConformalRegressor
+from gpucp.sample import Sample
+from gpucp.tables import table_ids
+
+MODELS = ("linear", "spline", "forest")
+GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight")
+# The options that each kind of sample takes.
+OPTIONS = {
+    "ego": ("root", "min_degree"),
+    "snowball": ("seeds", "n_seeds", "wave", "hops", "referrals", "referral_graph"),
+    "walk": ("length", "start", "min_degree", "chains", "burn_in", "rule", "evaluate_on"),
+    "uniform": ("size",),
+    "trace": ("trace", "burn_in", "rule"),
+    "survey": ("survey", "recruiter", "coupon", "issued", "unresolved", "wave", "hops"),
+    "crawl": ("crawl", "degree_column", "burn_in", "rule"),
+}
+DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "uniform": Uniform}
+# Each design needs one option from each of its groups.
+NEEDED = {
+    "ego": [("root", "min_degree")],
+    "snowball": [("seeds", "n_seeds"), ("wave", "hops")],
+    "walk": [("length",)],
+    "uniform": [],
+}
+IMPLIED_DESIGN = {"trace": "walk", "survey": "snowball", "crawl": "walk"}
+INPUT_FILES = ("edges", "nodes", "trace", "survey", "crawl", "referral_graph")
+
+
+def input_files(options: Namespace) -> list[str]:
+    return list(_given(options, INPUT_FILES).values())
+
+
+def graph_of(options: Namespace) -> Graph:
+    if options.edges is None:
+        raise InputError("name the graph's file (EDGES), or a field sample such as --survey")
+    if options.edge_columns is not None and len(options.edge_columns) != 2:
+        raise InputError(f"--edge-columns takes two names, got {len(options.edge_columns)}")
+    source, target = options.edge_columns or (None, None)
+    return read_graph(
+        options.edges, directed=options.directed, header=options.header, source=source, target=target,
+        weight=options.weight, device=options.device,
+    )  # fmt: skip
+
+
+def table_of(options: Namespace) -> Any:
+    path = options.nodes or getattr(options, "survey", None)
+    if path is None:
+        raise InputError("--nodes must name the node table")
+    return read_table(path, text_columns=[options.id])
+
+
+def designs_of(options: Namespace) -> list[Design]:
+    if not options.design:
+        raise InputError(f"--design must be one of {', '.join(DESIGNS)}")
+    names = [check_choice("--design", name, DESIGNS) for name in options.design]
+    _refuse_other_options(options, names, f"--design {','.join(names)}")
+    designs: list[Design] = []
+    for name in names:
+        settings = _given(options, OPTIONS[name])
+        if len(names) > 1 and settings.keys() & {"root", "start"}:
+            settings.pop("min_degree", None)  # it is meant for the other design
+        for group in NEEDED[name]:
+            if len(settings.keys() & set(group)) != 1:
+                raise InputError(
+                    f"--design {name} needs {'one of ' * (len(group) > 1)}{' and '.join(map(_flag, group))}"
+                )
+        if "referral_graph" in settings:
+            settings["referral_graph"] = read_graph(settings["referral_graph"], directed=True, device=options.device)
+        variants = [{"rule": rule} for rule in settings.pop("rule", [])] or [{}]
+        designs += [DESIGNS[name](**settings, **variant) for variant in variants]
+    return designs
+
+
+def graph_for(options: Namespace, designs: list[Design], table: Any) -> Graph:
+    """The graph. "Every node" includes the nodes that are in the table and on no edge."""
+    graph = graph_of(options)
+    if table is not None and all(isinstance(design, Uniform) and design.size is None for design in designs):
+        return graph.with_nodes(table_ids(table, None, options.id))
+    return graph
+
+
+def sample_of(options: Namespace, table: Any = None) -> Sample:
+    for name in ("design", "rule", "root"):
+        _only_one(options, name)
+    kind = next((kind for kind in IMPLIED_DESIGN if getattr(options, kind, None) is not None), None)
+    if kind is None:
+        designs = designs_of(options)
+        return designs[0].sample(graph_for(options, designs, table), options.random_state)
+
+    if options.design not in (None, [IMPLIED_DESIGN[kind]]):
+        raise InputError(f"--{kind} is a {IMPLIED_DESIGN[kind]} design, not --design {','.join(options.design)}")
+    _refuse_other_options(options, [kind], f"--{kind}")
+    settings = _given(options, OPTIONS[kind])
+    path = settings.pop(kind)
+    if kind != "trace" and _given(options, GRAPH_OPTIONS):
+        raise InputError(f"--{kind} stands in place of a graph, so it takes no EDGES")
+    if kind == "survey":
+        from gpucp.surveys import read_survey
+
+        if options.id is None:
+            raise InputError("--survey needs --id, the column of the respondents' ids")
+        return read_survey(path, id=options.id, device=options.device, **settings)
+
+    from gpucp.crawls import read_crawl, read_trace
+
+    settings["rule"] = (options.rule or ["default"])[0]
+    if kind == "trace":
+        return read_trace(path, graph_of(options), node=("node", options.id), **settings)
+    degree = settings.pop("degree_column", "degree")
+    return read_crawl(path, node=("node", options.id), degree=degree, device=options.device, **settings)
+
+
+def estimators_of(options: Namespace) -> list[ConformalEstimator[Any]]:
+    scores = options.score or ["lac" if options.classify else "absolute"]
+    classifies = options.classify or scores[0] in CLASS_SCORES
+    for score in scores:
+        check_choice("--score", score, CLASS_SCORES if classifies else REGRESSION_SCORES)
+    settings = _given(
+        options, ("degree", "embedding", "neighbor_covariates", "neighbor_labels", "groups", "train_size")
+    )
+    if _given(options, ("min_value", "max_value")):
+        if classifies:
+            raise InputError("--min-value and --max-value are for a numeric target, not for classes")
+        settings["bounds"] = (options.min_value, options.max_value)
+    kind = ConformalClassifier if classifies else ConformalRegressor
+    levels = options.confidence[0] if len(options.confidence) == 1 else options.confidence
+    estimators: list[ConformalEstimator[Any]] = [
+        kind(model, levels, score=score, random_state=options.random_state, **settings)
+        for model, score in product(_models(options, classifies), scores)
+    ]
+    estimators[0].levels()  # a wrong level is refused before any file is read
+    return estimators
+
+
+def estimator_of(options: Namespace) -> ConformalEstimator[Any]:
+    _only_one(options, "model")
+    _only_one(options, "score")
+    return estimators_of(options)[0]
+
+
+def _models(options: Namespace, classifies: bool) -> list[Any]:
+    if (options.predictions is None) != (options.trained_on is None):
+        raise InputError(
+            "--predictions and --trained-on go together, to keep what the model has seen out of calibration"
+        )
+    if options.predictions is None:
+        return [check_choice("--model", name, MODELS) for name in options.model or ["linear"]]
+    if options.model:
+        raise InputError("--predictions stands in place of --model")
+    if classifies:
+        return [Predictions(options.predictions, options.trained_on)]
+    roles = {1: ["values"], 2: ["values", "spread"], 3: ["values", "lower", "upper"]}.get(len(options.predictions))
+    if roles is None:
+        raise InputError("--predictions takes PREDICTION, PREDICTION,SPREAD or PREDICTION,LOWER,UPPER")
+    return [Predictions(trained_on=options.trained_on, **dict(zip(roles, options.predictions, strict=True)))]
+
+
+def _given(options: Namespace, names: Collection[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
+def _refuse_other_options(options: Namespace, kinds: list[str], chosen: str) -> None:
+    others = {name for names in OPTIONS.values() for name in names} - {name for k in kinds for name in OPTIONS[k]}
+    if unused := sorted(_given(options, others)):
+        raise InputError(f"{_flag(unused[0])} does not apply to {chosen}")
+
+
+def _only_one(options: Namespace, name: str) -> None:
+    if len(getattr(options, name) or ()) > 1:
+        raise InputError(f"{options.command} takes one {_flag(name)}; only a study compares several")
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,191 @@
+"""The command's arguments and help."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any, NoReturn
+
+from gpucp import __version__
+
+DATA = "--nodes nodes.csv --id id --target views"
+EXAMPLES = {
+    "demo": ["gpucp demo"],
+    "info": ["gpucp info edges.csv --json"],
+    "sample": [
+        "gpucp sample edges.csv --design walk --length 2000 --out trace.csv",
+        "gpucp sample --survey survey.csv --id id --recruiter recruiter",
+    ],
+    "predict": [
+        f"gpucp predict edges.csv {DATA} --design ego --root 42 --out intervals.csv",
+        f"gpucp predict edges.csv {DATA} --design walk --trace trace.csv --model forest --score log",
+        "gpucp predict --survey survey.csv --id id --recruiter recruiter --target smokes --classify",
+        f"gpucp predict --crawl log.csv {DATA}",
+    ],
+    "study": [
+        f"gpucp study edges.csv {DATA} --design snowball --n-seeds 10 --hops 2 --referrals 5",
+        f"gpucp study edges.csv {DATA} --design ego,walk --min-degree 100 --length 2000 --report study.html",
+    ],
+    "reproduce": ["gpucp reproduce --twitch twitch_gamers.zip"],
+    "doctor": ["gpucp doctor"],
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"gpucp: error: {message} (see `{self.prog} --help`)\n")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="gpucp", description="Prediction intervals that stay valid for ego, snowball and random-walk samples.",
+        **_help_style([examples[0] for examples in EXAMPLES.values()]),
+    )  # fmt: skip
+    parser.add_argument("--version", action="version", version=f"gpucp {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> Any:
+        added = commands.add_parser(name, help=summary, description=summary, **_help_style(EXAMPLES[name]))
+        added.add_argument("--device", choices=("auto", "cuda", "cpu"), default="auto", help="auto takes a working GPU")
+        if name not in ("info", "doctor"):
+            added.add_argument("--random-state", type=int, default=0, metavar="N", help="default 0")
+        return added
+
+    demo = command("demo", "study three designs on a synthetic graph of Twitch's size")
+    _add_study_output(demo)
+
+    info = command("info", "count a graph's nodes and edges")
+    _add_graph(info)
+    info.add_argument("--json", action="store_true", help="print JSON")
+
+    sample = command("sample", "draw a sample, or derive a survey's waves")
+    _add_graph(sample, required=False)
+    _add_design(sample)
+    _add_survey(sample).add_argument("--id", metavar="COLUMN", help="the respondents' ids")
+    _add_out(sample)
+
+    predict = command("predict", "give intervals or class sets for the unlabelled nodes that a design covers")
+    _add_graph(predict, required=False)
+    _add_data(predict, needs_nodes=False)
+    _add_design(predict).add_argument("--trace", metavar="FILE", help="walk: the visits, as `sample` writes them")
+    field = _add_survey(predict)
+    field.add_argument("--crawl", metavar="FILE", help="a log of visits: node, and perhaps chain, step and degree")
+    field.add_argument("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
+    _add_estimator(predict)
+    _add_out(predict)
+
+    study = command("study", "measure coverage and width over many replicates; lists such as a,b are compared")
+    _add_graph(study)
+    _add_data(study, needs_nodes=True)
+    _add_design(study).add_argument(
+        "--evaluate-on", choices=("unvisited", "all"), help="walk: the nodes to test on (default: unvisited)"
+    )
+    _add_estimator(study)
+    output = _add_study_output(study)
+    output.add_argument("--test-size", type=_count_or_share, metavar="N", help="test nodes: a count or a share")
+    output.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
+
+    reproduce = command("reproduce", "run the four experiments of Lunde (arXiv 2306.07252)")
+    reproduce.add_argument("--experiments", type=_names, default=["1", "2", "3", "4"], metavar="1,2,3,4")
+    reproduce.add_argument("--twitch", metavar="PATH", help="the Twitch Gamers zip or folder (default: a stand-in)")
+    reproduce.add_argument("--musae", metavar="FOLDER", help="also run 3 and 4 on the Twitch DE and ENGB files there")
+    reproduce.add_argument("--quick", action="store_true", help="a tenth of the replicates")
+    reproduce.add_argument("--json", action="store_true", help="print JSON")
+
+    command("doctor", "say which device will be used, and why")
+    return parser
+
+
+def _help_style(examples: list[str]) -> dict[str, Any]:
+    epilog = "examples:\n" + "\n".join(f"  {example}" for example in examples)
+    return {"epilog": epilog, "formatter_class": argparse.RawDescriptionHelpFormatter, "allow_abbrev": False}
+
+
+def _add_graph(parser: Any, required: bool = True) -> None:
+    parser.add_argument("edges", nargs=None if required else "?", metavar="EDGES", help="the graph's file")
+    add = parser.add_argument_group("graph").add_argument
+    add("--directed", action=argparse.BooleanOptionalAction, help="default: what the file declares, else undirected")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
+    add("--edge-columns", type=_names, metavar="FROM,TO", help="the columns of an edge's ends")
+    add("--weight", metavar="COLUMN", help="the column of edge weights, which rank referrals")
+
+
+def _add_data(parser: Any, needs_nodes: bool) -> None:
+    add = parser.add_argument_group("node table").add_argument
+    add("--nodes", required=needs_nodes, metavar="FILE", help="CSV or Parquet, with a row for each node")
+    add("--id", required=True, metavar="COLUMN", help="the node ids")
+    add("--target", required=True, metavar="COLUMN", help="what to predict; empty where it is unknown")
+    add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
+
+
+def _add_design(parser: Any) -> Any:
+    group = parser.add_argument_group("design")
+    add = group.add_argument
+    add("--design", type=_names, metavar="NAME", help="ego, snowball, walk or uniform")
+    add("--root", type=_names, metavar="ID", help="ego: the root")
+    add("--min-degree", type=int, metavar="D", help="ego, walk: draw the root or start from nodes of this degree")
+    add("--seeds", type=_names, metavar="A,B", help="snowball: the seeds")
+    add("--n-seeds", type=int, metavar="K", help="snowball: draw this many seeds")
+    add("--wave", type=int, metavar="K", help="snowball, survey: the members are wave K")
+    add("--hops", type=int, metavar="K", help="snowball, survey: the members are waves 1 to K")
+    add("--referrals", type=int, metavar="R", help="snowball: each node refers its R heaviest neighbours")
+    add("--referral-graph", metavar="FILE", help="snowball: a separate directed graph of referrals")
+    add("--length", type=int, metavar="VISITS", help="walk: visits in each chain")
+    add("--start", type=_names, metavar="ID", help="walk: where chains start")
+    add("--chains", type=int, metavar="N", help="walk: the number of chains (default 1)")
+    add("--burn-in", type=int, metavar="STEPS", help="walk: steps to discard first (default 0)")
+    add("--rule", type=_names, metavar="NAME", help="walk: default, paper or unweighted")
+    add("--size", type=int, metavar="N", help="uniform: how many nodes (default: all)")
+    return group
+
+
+def _add_survey(parser: Any) -> Any:
+    group = parser.add_argument_group("field samples, in place of EDGES")
+    add = group.add_argument
+    add("--survey", metavar="FILE", help="a recruitment table, with a row for each respondent")
+    add("--recruiter", metavar="COLUMN", help="survey: the recruiter's id")
+    add("--coupon", metavar="COLUMN", help="survey: the coupon that the respondent redeemed")
+    add("--issued", type=_names, metavar="A,B", help="survey: the coupons that the respondent was given")
+    add("--unresolved", choices=("error", "seed", "drop"), help="survey: when a recruiter cannot be told")
+    return group
+
+
+def _add_estimator(parser: Any) -> None:
+    add = parser.add_argument_group("model and score").add_argument
+    add("--model", type=_names, metavar="NAME", help="linear (default), spline or forest")
+    add("--predictions", type=_names, metavar="COLUMN", help="use a column of predictions (a column per class)")
+    add("--trained-on", metavar="COLUMN", help="with --predictions: true for the nodes that their model has seen")
+    add("--score", type=_names, metavar="NAME", help="absolute (default), log, normalised or cqr; lac or aps")
+    add("--classify", action="store_true", help="the target is a class label: give sets")
+    add("--confidence", type=_names, default=["0.9"], metavar="LEVEL", help="one or several levels (default 0.9)")
+    add("--degree", action="store_true", help="add the degree as a feature")
+    add("--embedding", type=int, default=0, metavar="D", help="add a D-dimensional RDPG embedding")
+    add("--neighbor-covariates", action="store_true", help="add the neighbours' mean covariates")
+    add("--neighbor-labels", action="store_true", help="add the mean target of the neighbours that train")
+    add("--groups", metavar="BY", help="calibrate within each wave, degree band or value of a column")
+    add("--train-size", type=float, default=0.5, metavar="SHARE", help="the share that trains (default 0.5)")
+    add("--min-value", type=float, metavar="Y", help="the least value that the target can take")
+    add("--max-value", type=float, metavar="Y", help="the greatest value that the target can take")
+
+
+def _add_out(parser: Any) -> None:
+    parser.add_argument("--out", metavar="FILE", help="CSV, TSV or Parquet (default: CSV on stdout)")
+
+
+def _add_study_output(parser: Any) -> Any:
+    group = parser.add_argument_group("study")
+    group.add_argument("--replicates", type=int, default=1000, metavar="N", help="default 1000")
+    group.add_argument("--by", choices=("degree", "wave"), help="also print coverage and width by this")
+    group.add_argument("--json", action="store_true", help="print JSON")
+    group.add_argument("--report", metavar="FILE", help="write plots and tables to one HTML file")
+    return group
+
+
+def _names(text: str) -> list[str]:
+    """A list with commas. A name that has a comma goes in double quotes."""
+    import csv
+
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name.strip()]
+
+
+def _count_or_share(text: str) -> float:
+    return int(text) if text.isdigit() else float(text)

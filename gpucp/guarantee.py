@@ -1,0 +1,71 @@
+"""What a fit promises, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import ceil
+
+import numpy as np
+
+from gpucp.folds import Folds
+from gpucp.population import Population, Status
+from gpucp.sample import Sample
+from gpucp.walk_folds import Walks
+
+
+@dataclass(frozen=True)
+class Guarantee:
+    scope: str
+    # None for a design with a finite-sample guarantee.
+    walk_rule: str | None
+    grouped: bool
+    n_train: int
+    n_calibration: int
+    n_predicted: int
+    # Unlabelled nodes of which the design says nothing.
+    n_outside: int
+    effective_visits: float = np.nan
+    r_hat: float = np.nan
+
+    @classmethod
+    def of(cls, sample: Sample, population: Population, folds: Folds, grouped: bool) -> Guarantee:
+        n_train, n_calibration, n_test = (len(f.nodes.values) for f in (folds.train, folds.calibration, folds.test))
+        counts = (n_train, n_calibration, n_test, int((population.status == int(Status.UNLABELLED)).sum()) - n_test)
+        if not isinstance(sample.batch, Walks):
+            return cls(sample.scope, None, grouped, *counts)
+        effective, r_hat = sample.batch.mixing(population.target_ranks)
+        return cls(sample.scope, sample.batch.rule, grouped, *counts, float(effective[0]), float(r_hat[0]))
+
+    def statement(self, levels: Sequence[float], noun: str) -> str:
+        """One line: what is guaranteed, and for which nodes."""
+        chance = " / ".join(f"{100 * level:.10g}%" for level in levels)
+        within = " within its group" if self.grouped else ""
+        if self.walk_rule is None:
+            return (
+                f"The {noun}s of the {self.n_predicted:,} unlabelled members of {self.scope} each cover with "
+                f"probability at least {chance}{within}, on average over samples, provided that being unlabelled is "
+                "unrelated to a member's values."
+            )
+        nodes = f"The {noun}s of the {self.n_predicted:,} unlabelled nodes that {self.scope} could reach but missed"
+        if self.walk_rule != "default":
+            return f"{nodes} aim at {chance}, but the {self.walk_rule} rule guarantees nothing for them."
+        return (
+            f"{nodes} cover about {chance} of them{within}: an approximate guarantee that needs the walk to mix well."
+        )
+
+    def details(self, levels: Sequence[float], n_infinite: int) -> list[str]:
+        """Lines on what the fit used and what it left."""
+        lines = [f"Trained on {self.n_train:,} nodes and calibrated on {self.n_calibration:,}."]
+        if self.n_outside:
+            lines.append(f"The design says nothing of {self.n_outside:,} other unlabelled nodes, which are left out.")
+        if not np.isnan(self.r_hat):
+            advice = " The walk has not mixed: run it for longer." if self.r_hat > 1.1 else ""
+            lines.append(f"Effective visits {self.effective_visits:,.0f}, split R-hat {self.r_hat:.3f}.{advice}")
+        if n_infinite:
+            level = Fraction(str(max(levels)))
+            needed = f"at least {ceil(level / (1 - level)):,} calibration nodes{' in each group' * self.grouped}"
+            cause = needed if self.walk_rule is None else "a longer walk, most of all for nodes of low degree"
+            lines.append(f"For {n_infinite:,} nodes nothing can be ruled out: that takes {cause}.")
+        return lines

@@ -1,0 +1,83 @@
+"""A graph's nodes with their covariates and targets, on the graph's device."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gpucp.backend import Array, Device, to_host
+
+if TYPE_CHECKING:
+    from gpucp.graph import Graph
+    from gpucp.tables import NodeTable
+
+
+class Status(IntEnum):
+    """What is known of a node. The same values are in kernels/folds.h."""
+
+    NO_ROW = 0
+    UNLABELLED = 1
+    LABELLED = 2
+    TRAINED_ELSEWHERE = 3
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A group for each node: `codes` index `labels`."""
+
+    codes: Array
+    labels: tuple[object, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    graph: Graph
+    table: NodeTable
+    # The model's inputs: the covariates, or predictions made elsewhere.
+    X: Array
+    y: Array
+    status: Array
+    # Reported in the field, in place of the graph's.
+    reported_degrees: Array | None = None
+    groups: Groups | None = None
+
+    @property
+    def device(self) -> Device:
+        return self.graph.device
+
+    @cached_property
+    def degrees(self) -> Array:
+        return self.graph.degrees.astype(np.float64) if self.reported_degrees is None else self.reported_degrees
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether any covariate is missing."""
+        return bool(self.device.xp.isnan(self.X).any())
+
+    @cached_property
+    def has_every_row(self) -> bool:
+        return bool(self.table.has_row.all())
+
+    @cached_property
+    def volumes(self) -> Array:
+        """The sum of the degrees in each component, by its label."""
+        sums: Array = self.device.xp.bincount(self.graph.components, weights=self.degrees)
+        return sums
+
+    @cached_property
+    def target_ranks(self) -> Array:
+        """Each target's mid-rank, from -1/2 to 1/2: a statistic that heavy tails cannot dominate."""
+        y = self.table.y
+        known = ~np.isnan(y)
+        _, inverse, counts = np.unique(y[known], return_inverse=True, return_counts=True)
+        ranks = np.full(len(y), np.nan)
+        ranks[known] = ((np.cumsum(counts) - counts / 2) / max(known.sum(), 1) - 0.5)[inverse]
+        return self.device.asarray(ranks)
+
+    def require_rows(self, nodes: Array) -> None:
+        if not self.has_every_row and bool((self.status.take(nodes) == int(Status.NO_ROW)).any()):
+            self.table.require_rows(np.unique(to_host(nodes)), self.graph.node_ids)

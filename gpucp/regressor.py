@@ -1,0 +1,102 @@
+"""Prediction intervals for a numeric target."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array, device_of
+from gpucp.conformal.scores import REGRESSION_SCORES, Band, fit_band, from_model_scale, given_band, to_model_scale
+from gpucp.errors import InputError, name_some
+from gpucp.estimator import ConformalEstimator
+from gpucp.features import FeatureRows
+from gpucp.folds import Folds
+from gpucp.graph import Graph
+from gpucp.models.external import as_model
+from gpucp.population import Population
+from gpucp.predictions import Join, Predictions
+from gpucp.results import Intervals
+from gpucp.streams import Streams
+from gpucp.tables import NodeTable
+
+
+@dataclass(eq=False)
+class ConformalRegressor(ConformalEstimator[Band]):
+    """Split conformal intervals that respect the design of the sample.
+
+    model: `Linear()` by default, `Spline()`, `Forest()`, any scikit-learn regressor, or `Predictions`.
+    confidence_level: a level such as 0.9, or several.
+    score: "absolute", "log" (for counts), "normalised" or "cqr".
+    degree, embedding, neighbor_covariates, neighbor_labels: features from the subgraph that the members
+        induce. `embedding` is a number of dimensions.
+    groups: calibrate within each "wave", each "degree" quartile, or each value of a column.
+    train_size: the share of the labelled nodes that trains the model. The rest calibrate.
+    bounds: the (least, greatest) value that the target can take, either of them None.
+    """
+
+    _: KW_ONLY
+    score: str = "absolute"
+    bounds: tuple[float | None, float | None] | None = None
+
+    scores = REGRESSION_SCORES
+    classifies = False
+
+    def predict_interval(self, confidence_level: Any = None) -> Intervals:
+        """Intervals for the unlabelled nodes that the design covers, at the fitted level or at others."""
+        thresholds, levels = self._fitted_thresholds(confidence_level)
+        lower, upper = self._limits(self.output_, thresholds)
+        prediction = np.clip(from_model_scale(self.score, self.output_.centre), *self._bounds())
+        if not isinstance(levels, tuple):
+            lower, upper = lower[:, 0], upper[:, 0]
+        n_infinite = int(np.isinf(thresholds).any(axis=1).sum())
+        return Intervals(self.nodes_, levels, self.guarantee_, n_infinite, self.device_, prediction, lower, upper)
+
+    def outcomes(self, output: Band, thresholds: Array, y: Array) -> tuple[Array, Array]:
+        lower, upper = self._limits(output, thresholds)
+        xp = device_of(y).xp
+        # Bounds can make the interval of an infinite threshold finite, but it still says nothing.
+        uninformative = xp.isinf(thresholds) | xp.isinf(upper)
+        widths = xp.where(uninformative, np.inf, upper - xp.where(uninformative, 0, lower))
+        return (lower <= y[:, None]) & (y[:, None] <= upper), widths
+
+    def _limits(self, band: Band, thresholds: Array) -> tuple[Array, Array]:
+        lower, upper = (from_model_scale(self.score, limit) for limit in band.limits(thresholds))
+        if self.bounds is None:
+            return lower, upper
+        xp = device_of(thresholds).xp
+        return xp.clip(lower, *self._bounds()), xp.clip(upper, *self._bounds())
+
+    def _bounds(self) -> tuple[float, float]:
+        given: Any = (None, None) if self.bounds is None else self.bounds
+        if np.shape(given) == (2,) and all(bound is None or isinstance(bound, Real) for bound in given):
+            least, greatest = -np.inf if given[0] is None else given[0], np.inf if given[1] is None else given[1]
+            if least < greatest:
+                return float(least), float(greatest)
+        raise InputError(f"bounds must be (least, greatest), either of them None, got {self.bounds!r}")
+
+    def _checked_table(self, table: NodeTable, graph: Graph) -> NodeTable:
+        least, greatest = self._bounds()
+        if len(outside := np.flatnonzero((table.y < least) | (table.y > greatest))):
+            raise InputError(f"the target is outside the bounds {self.bounds} at node {name_some(graph.ids[outside])}")
+        if self.score == "log" and len(negative := np.flatnonzero(table.y < 0)):
+            raise InputError(f"the log score needs a target of 0 or more, unlike node {name_some(graph.ids[negative])}")
+        return table
+
+    def _given_columns(self, predictions: Predictions, table: NodeTable, join: Join) -> Array:
+        return predictions.regression_columns(self.score, join)
+
+    def _neighbor_targets(self, population: Population, y: Array) -> Array:
+        return to_model_scale(self.score, y)[:, None]
+
+    def _score(self, population: Population, folds: Folds, rows: FeatureRows, streams: Streams) -> tuple[Array, Band]:
+        train_y, calibration_y = (
+            to_model_scale(self.score, population.y.take(fold.nodes.values))
+            for fold in (folds.train, folds.calibration)
+        )
+        if isinstance(self.model, Predictions):
+            return given_band(self.score, rows.calibration).scores(calibration_y), given_band(self.score, rows.test)
+        band = fit_band(self.score, as_model(self.model), rows.train, train_y, float(self.levels()[0]), streams)
+        return band(rows.calibration).scores(calibration_y), band(rows.test)

@@ -1,0 +1,108 @@
+"""Studies: how a design and an estimator behave over many replicates."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tqdm import tqdm
+
+from gpucp.designs import Design
+from gpucp.errors import InputError, check_count
+from gpucp.estimator import ConformalEstimator
+from gpucp.folds import Holdout
+from gpucp.graph import Graph, check_graph
+from gpucp.predictions import Predictions
+from gpucp.regressor import ConformalRegressor
+from gpucp.streams import Streams
+from gpucp.studies.chunks import run_in_chunks
+from gpucp.studies.replicates import Inputs, Replicates
+from gpucp.studies.summary import Arm, StudyResult
+
+__all__ = ["StudyResult", "study"]
+
+MAX_REPLICATES = 10_000_000
+PROGRESS_AFTER_SECONDS = 2
+
+
+def study(
+    graph: Graph, X: Any, y: Any, design: Any, regressor: Any = None, replicates: int = 1000, *,
+    test_size: int | float | None = None, ids: Any = None, features: Any = None, random_state: int | None = None,
+    progress: bool = True, client: Any = None,
+) -> StudyResult:  # fmt: skip
+    """Sample, hide some targets, fit and predict, `replicates` times over.
+
+    `design` and `regressor` (or classifier) may each be one, a list or a dict by name; every pair is
+    studied, and the estimators see the same samples. X, y, `ids` and `features` are as in `fit`.
+
+    `test_size` is how many labelled members each replicate hides: a share (a third by default), or a
+    count, which is capped at half of them. A walk is tested on that count of uniformly drawn nodes,
+    and otherwise on 500. `random_state` defaults to the first estimator's. With a Dask `client` the
+    replicates run on its cluster, with the same result.
+    """
+    started = time.perf_counter()
+    replicates = check_count("replicates", replicates, 1, MAX_REPLICATES)
+    designs = _named("design", design, Design, repr)
+    regressor = ConformalRegressor() if regressor is None else regressor
+    named = _named("regressor", regressor, ConformalEstimator, _model_name, lambda each: each.score)
+    estimators = [estimator for _, estimator in named]
+    streams = Streams.of(estimators[0].random_state if random_state is None else random_state)
+    inputs = Inputs(check_graph(graph), X, y, ids, features, estimators, Holdout.of(test_size), streams)
+    populations = inputs.populations()
+    # Every design is checked before the first one runs.
+    runners = [Replicates(inputs, populations, each) for _, each in designs]
+
+    total = replicates * len(designs)
+    with tqdm(total=total, unit=" replicates", delay=PROGRESS_AFTER_SECONDS, disable=not progress, leave=False) as bar:
+        if client is None:
+            results = [run_in_chunks(runner, 0, replicates, bar.update) for runner in runners]
+            device = graph.device.name
+        else:
+            from gpucp.studies.cluster import run_on_cluster
+
+            results, device = run_on_cluster(client, inputs, [each for _, each in designs], replicates, bar.update)
+
+    arms = [
+        Arm(design_name, model_name, estimator.score, [float(level) for level in estimator.levels()], records)
+        for (design_name, _), of_design in zip(designs, results, strict=True)
+        for (model_name, estimator), records in zip(named, of_design, strict=True)
+    ]
+    for arm in arms:
+        if not arm.records["test_size"].any():
+            cause = "leaves no labelled node to test" if arm.records["sample_size"].any() else "is empty"
+            raise InputError(f"the sample of {arm.design} {cause} in every replicate")
+    return StudyResult(arms, device, streams.state, time.perf_counter() - started)
+
+
+def _named(
+    parameter: str,
+    given: Any,
+    kind: type,
+    name_of: Callable[[Any], str],
+    variant_of: Callable[[Any], str] = lambda _: "",
+) -> list[tuple[str, Any]]:
+    items = list(
+        given.values() if isinstance(given, Mapping) else given if isinstance(given, list | tuple) else [given]
+    )
+    if not items or not all(isinstance(item, kind) for item in items):
+        examples = "gpucp.Ego(...)" if kind is Design else "gpucp.ConformalRegressor(...)"
+        raise InputError(f"{parameter} must be one such as {examples}, or a list or dict of them")
+    if isinstance(given, Mapping):
+        return [(str(name), item) for name, item in given.items()]
+    named, seen = [], Counter[tuple[str, str]]()
+    for item in items:
+        key = (name_of(item), variant_of(item))
+        seen[key] += 1
+        named.append((key[0] if seen[key] == 1 else f"{key[0]} #{seen[key]}", item))
+    return named
+
+
+def _model_name(estimator: ConformalEstimator[Any]) -> str:
+    model = estimator.model
+    name = "linear" if model is None else model if isinstance(model, str) else type(model).__name__
+    if isinstance(model, Predictions) or type(model).__module__.startswith("gpucp"):
+        name = name.lower()
+    groups = estimator.groups if isinstance(estimator.groups, str) else "group"
+    return " + ".join([name, *estimator.network_features().names()]) + f" by {groups}" * (estimator.groups is not None)

@@ -1,0 +1,198 @@
+"""A study's result: its tables, from the records of its replicates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from html import escape
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array
+from gpucp.display import render_table
+from gpucp.studies.replicates import COVERED, DEGREE_BAND_BASE, INFINITE, TESTS, WIDTH_SUM, Records
+
+Row = dict[str, Any]
+LABELS = ("design", "model", "score", "confidence_level")
+PRINTED = (
+    "coverage", "coverage_se", "expected_coverage", "median_width", "infinite_share", "sample_size",
+    "effective_visits", "r_hat", "empty_replicates",
+)  # fmt: skip
+SHORT_NAMES = {
+    "confidence_level": "level", "coverage_se": "s.e.", "expected_coverage": "expected", "median_width": "median width",
+    "infinite_share": "infinite", "sample_size": "size", "effective_visits": "effective", "r_hat": "R-hat",
+    "empty_replicates": "empty",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One design and estimator, with the records of every replicate."""
+
+    design: str
+    model: str
+    score: str
+    levels: Sequence[float]
+    records: Records
+
+    def by_level(self) -> Iterator[tuple[int, Row]]:
+        for index, level in enumerate(self.levels):
+            yield index, dict(zip(LABELS, (self.design, self.model, self.score, level), strict=True))
+
+    def replicates(self, level: int) -> Records:
+        """A column per measure. One that needs a test node is NaN in a replicate without any."""
+        records = self.records
+        totals = records["by_degree"][:, level].sum(axis=1)
+        return {
+            "coverage": _ratio(totals[:, COVERED], totals[:, TESTS]),
+            "median_width": records["median_width"][:, level],
+            "mean_finite_width": _ratio(totals[:, WIDTH_SUM], totals[:, TESTS] - totals[:, INFINITE]),
+            "infinite_share": _ratio(totals[:, INFINITE], totals[:, TESTS]),
+            **{name: records[name] for name in ("sample_size", "train_size", "calibration_size", "test_size")},
+            **{name: records[name] for name in ("effective_visits", "r_hat") if name in records},
+        }
+
+    def summary(self, level: int) -> Row:
+        each = self.replicates(level)
+        tested = each["test_size"] > 0
+        coverage = each.pop("coverage")[tested]
+        row = {
+            "coverage": _typical(coverage),
+            "coverage_se": float(coverage.std(ddof=1) / np.sqrt(len(coverage))) if len(coverage) > 1 else np.nan,
+            "expected_coverage": np.nan,
+        }
+        if "expected_coverage" in self.records:
+            row["expected_coverage"] = _typical(self.records["expected_coverage"][tested, level])
+        for name, values in each.items():
+            row[name] = _typical(values, np.median if name in ("median_width", "r_hat") else np.mean)
+        return row | {"replicates": len(tested), "empty_replicates": int((~tested).sum())}
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    """One row for each design, estimator and level. With a single row, its columns are attributes too.
+
+    `coverage` is the mean over replicates of the share of test nodes covered, and `median_width` the
+    median of the replicates' medians. A replicate whose sample left no node to test has neither, and
+    is counted in `empty_replicates`. For a classifier, a width is the size of a set.
+    """
+
+    arms: Sequence[Arm]
+    device: str
+    random_state: int
+    seconds: float
+
+    def rows(self) -> list[Row]:
+        return [labels | arm.summary(level) for arm in self.arms for level, labels in arm.by_level()]
+
+    def degree_rows(self) -> list[Row]:
+        return self._band_rows("by_degree", "degree")
+
+    def wave_rows(self) -> list[Row]:
+        return self._band_rows("by_wave", "wave")
+
+    def to_frame(self) -> Any:
+        return _frame(self.rows())
+
+    def by_degree(self) -> Any:
+        """Coverage and width by the test nodes' degree in the whole graph, pooled over replicates."""
+        return _frame(self.degree_rows())
+
+    def by_wave(self) -> Any:
+        return _frame(self.wave_rows())
+
+    def by_replicate(self) -> Any:
+        import pandas as pd
+
+        frames = [
+            pd.DataFrame(labels | {"replicate": np.arange(len(arm.records["test_size"]))} | arm.replicates(level))
+            for arm in self.arms
+            for level, labels in arm.by_level()
+        ]
+        return pd.concat(frames, ignore_index=True)
+
+    def plot(self, kind: str = "coverage", ax: Any = None) -> Any:
+        """Draw "coverage", "width", "degree" or "wave" with Matplotlib, and return the axes."""
+        from gpucp.plots import plot_study
+
+        return plot_study(self, kind, ax)
+
+    def report(self, path: str | PathLike[str], title: str = "Coverage study") -> None:
+        """Write the plots and tables to one self-contained HTML file."""
+        from gpucp.report import write_study_report
+
+        write_study_report(self, path, title)
+
+    def __getattr__(self, name: str) -> Any:
+        rows = [] if name.startswith("_") or name == "arms" else self.rows()
+        if not rows or name not in rows[0]:
+            raise AttributeError(f"StudyResult has no attribute {name!r}")
+        if len(rows) > 1:
+            raise AttributeError(f"this study has {len(rows)} rows: read {name} from to_frame()")
+        return rows[0][name]
+
+    def footer(self) -> str:
+        count = len(self.arms[0].records["test_size"])
+        return f"{count:,} replicates a row on {self.device} in {self.seconds:.1f} s, random state {self.random_state}"
+
+    def __repr__(self) -> str:
+        return f"{render_rows(self.rows(), (*LABELS, *PRINTED))}\n{self.footer()}"
+
+    def _repr_html_(self) -> str:
+        return f"{render_rows(self.rows(), (*LABELS, *PRINTED), 'html')}<p>{escape(self.footer())}</p>"
+
+    def _band_rows(self, record: str, column: str) -> list[Row]:
+        return [
+            labels | {column: _degree_band(band) if column == "degree" else band} | _pooled(tally)
+            for arm in self.arms
+            if record in arm.records
+            for level, labels in arm.by_level()
+            for band, tally in enumerate(arm.records[record][:, level].swapaxes(0, 1))
+            if tally[:, TESTS].any()
+        ]
+
+
+def render_rows(rows: Sequence[Row], names: Sequence[str] | None = None, style: str = "simple") -> str:
+    """A table of the named columns, without those that say nothing."""
+    columns = {name: [row.get(name, np.nan) for row in rows] for name in names or rows[0]}
+    shown = {
+        SHORT_NAMES.get(name, name.replace("_", " ")): values
+        for name, values in columns.items()
+        if any(value == value for value in values) and (name != "empty_replicates" or any(values))
+    }
+    return render_table(shown, style)
+
+
+def _pooled(tally: Array) -> Row:
+    """A replicate's test nodes share a threshold, so the standard error treats replicates as clusters."""
+    total = tally.sum(axis=0)
+    coverage, clusters = total[COVERED] / total[TESTS], int((tally[:, TESTS] > 0).sum())
+    spread = ((tally[:, COVERED] - coverage * tally[:, TESTS]) ** 2).sum()
+    return {
+        "coverage": float(coverage),
+        "coverage_se": float(np.sqrt(spread * clusters / (clusters - 1)) / total[TESTS]) if clusters > 1 else np.nan,
+        "mean_finite_width": float(_ratio(total[WIDTH_SUM], total[TESTS] - total[INFINITE])),
+        "infinite_share": float(total[INFINITE] / total[TESTS]),
+        "tests": int(total[TESTS]),
+    }
+
+
+def _degree_band(band: int) -> str:
+    return f"{DEGREE_BAND_BASE**band if band else 0}-{DEGREE_BAND_BASE ** (band + 1) - 1}"
+
+
+def _ratio(part: Array, whole: Array) -> Array:
+    return np.where(whole > 0, part / np.maximum(whole, 1), np.nan)
+
+
+def _typical(values: Array, average: Any = np.mean) -> float:
+    known = values[~np.isnan(values)]
+    return float(average(known)) if len(known) else np.nan
+
+
+def _frame(rows: Sequence[Row]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame(rows)
