@@ -22,7 +22,7 @@ struct Edges {
   // The number of edges below x.
   DEVICE u8 bin_of(f64 x) const {
     int bin = 0;
-    for (int left = size; left > 1; left -= left / 2) bin += values[bin + left / 2 - 1] < x ? left / 2 : 0;
+    for (int left = size; left > 1; left -= left / 2) bin += left / 2 & -int(values[bin + left / 2 - 1] < x);
     return bin;
   }
 };

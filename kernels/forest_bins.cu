@@ -7,25 +7,22 @@
 //
 // A replicate's edges and bins are stored feature by feature.
 #include "forest.h"
+#include "radix.h"
+#include "select.h"
 
 constexpr i64 WHOLE_EDGE = 1LL << 30;
 constexpr int SCALING_ROUNDS = 4;
 
-// Batcher's bitonic network, in the form whose comparisons all point one way, so n is arbitrary.
-DEVICE void sort_values(f64* values, i64 n) {
-  const i64 n_pairs = (1LL << bit_width(larger(n, 1LL) - 1)) / 2;
-  for (i64 half = 1; half < n; half *= 2)
-    for (i64 gap = half; gap > 0; gap /= 2) {
-      const i64 partner = gap == half ? 2 * half - 1 : gap;
-      for (i64 pair : Team::range(smaller(n_pairs, n / 2 + gap))) {
-        const i64 low = pair + (pair & -gap), high = low ^ partner;
-        if (high >= n) continue;
-        const f64 a = values[low], b = values[high];
-        values[low] = smaller(a, b);
-        values[high] = larger(b, a);
-      }
-      Team::sync();
-    }
+DEVICE void sort_values(f64* values, f64* spare, i64 n, i64* counts) {
+  constexpr int PASSES = (64 + RADIX_BITS - 1) / RADIX_BITS;
+  static_assert(PASSES % 2 == 0, "the last pass writes to `values`");
+  for (int pass = 0; pass < PASSES; ++pass) {
+    const f64* from = pass % 2 ? spare : values;
+    f64* to = pass % 2 ? values : spare;
+    radix_pass(
+        n, [&](i64 i) { return u32(ordered_key(from[i]) >> pass * RADIX_BITS) % RADIX_BINS; },
+        [&](i64 i, i64 place) { to[place] = from[i]; }, counts);
+  }
 }
 
 // The gaps between the distinct values of a sorted column. Gap g has ranks[g] rows below it.
@@ -71,8 +68,9 @@ DEVICE f64 claim_scale(const f64* importances, i64 n_gaps) {
 // One task for each replicate and feature. `edges` arrives filled with +infinity.
 KERNEL(bin_features, const i64* offsets, const f64* features, i64 n_features, i64 max_rows,
        const i64* edge_offsets, f64* edges, i32* n_bins, u8* bins) {
-  f64* sorted = team.fast_scratch().take<f64>(max_rows);
+  i64* counts = team.fast_scratch().take<i64>(team.n_squads() * RADIX_BINS);
   Arena scratch = team.scratch();
+  f64* sorted = scratch.take<f64>(max_rows);
   f64* importances = scratch.take<f64>(max_rows);
   i32* ranks = scratch.take<i32>(max_rows);
 
@@ -83,7 +81,7 @@ KERNEL(bin_features, const i64* offsets, const f64* features, i64 n_features, i6
     const auto value = [&](i64 row) { return features[(rows.begin + row) * n_features + feature]; };
     for (i64 row : team.range(n)) sorted[row] = value(row);
     team.sync();
-    sort_values(sorted, n);
+    sort_values(sorted, importances, n, counts);
 
     const i64 n_gaps = team.compact(
         n - 1, [&](i64 i) { return sorted[i] < sorted[i + 1]; }, [&](i64 i, i64 gap) { ranks[gap] = i + 1; });

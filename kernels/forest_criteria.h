@@ -10,6 +10,7 @@ struct Node {
   i64 amount;
   u32 weight;
   i32 begin, end, index, depth;
+  u32 constant_features;  // a bit for each of the first 32 that is known to be constant here
 
   DEVICE i32 size() const { return end - begin; }
 };

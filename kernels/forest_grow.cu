@@ -6,6 +6,7 @@
 #include "forest_criteria.h"
 
 constexpr int TEAM_NODE_ROWS_PER_LANE = 4;
+constexpr int BATCH = 4;
 
 struct Settings {
   i64 n_features, max_features, min_leaf, max_depth;
@@ -30,12 +31,29 @@ struct Tree {
   Fork* forks;
 
   DEVICE u32 slot(i32 position) const { return u32(position) / u32(settings.min_leaf); }
+  DEVICE Node& node_at(i32 position) const { return nodes[slot(position)]; }
   DEVICE Item* items_at(i32 depth) const { return items + (depth & 1) * max_items; }
   DEVICE const u8* column(i32 feature) const { return bins + feature * n_rows; }
   DEVICE bool may_split(const Node& node) const {
     return node.size() >= 2 * settings.min_leaf && node.depth < settings.max_depth;
   }
 };
+
+// Calls visit(i, bin of item i, whether i is in the node) with all lanes in step. The bins of
+// several steps are loaded first, so that no load waits for the stores of the step before it.
+template <class Lanes, class Visit>
+DEVICE void in_batches(const Node& node, const Item* items, const u8* column, Visit visit) {
+  i64 base = node.begin;
+  for (; base + BATCH * Lanes::size() <= node.end; base += BATCH * Lanes::size()) {
+    u32 bins[BATCH];
+    for (int step = 0; step < BATCH; ++step) bins[step] = column[items[base + step * Lanes::size() + Lanes::lane()].row];
+    for (int step = 0; step < BATCH; ++step) visit(base + step * Lanes::size() + Lanes::lane(), bins[step], true);
+  }
+  for (; base < node.end; base += Lanes::size()) {
+    const i64 i = base + Lanes::lane();
+    visit(i, i < node.end ? column[items[i].row] : 0, i < node.end);
+  }
+}
 
 // Splits nodes with the lanes of a team or of a squad.
 template <class Lanes, class Criterion> struct Splitter {
@@ -54,9 +72,10 @@ template <class Lanes, class Criterion> struct Splitter {
     left.index = 2 * tree.slot(left.end) - 1;
     if (Lanes::leader()) {
       tree.forks[node.index] = {u32(left.index), test};
-      tree.nodes[tree.slot(left.begin)] = left;
-      tree.nodes[tree.slot(left.end)] = {
-          node.amount - left.amount, node.weight - left.weight, left.end, node.end, left.index + 1, left.depth};
+      tree.node_at(left.begin) = left;
+      tree.node_at(left.end) = {
+          node.amount - left.amount, node.weight - left.weight, left.end, node.end, left.index + 1, left.depth,
+          node.constant_features};
     }
     Lanes::sync();
     return true;
@@ -64,7 +83,7 @@ template <class Lanes, class Criterion> struct Splitter {
 
  private:
   // As in scikit-learn, the search goes past max_features only until it meets a feature that varies.
-  DEVICE Cut best_cut(const Node& node) {
+  DEVICE Cut best_cut(Node& node) {
     const i32 n_features = tree.settings.n_features;
     const Stream stream = tree.stream.part(i64(node.begin) << 32 | node.end);
     for (i64 feature : Lanes::range(n_features)) features[feature] = feature;
@@ -73,8 +92,13 @@ template <class Lanes, class Criterion> struct Splitter {
     bool varied = false;
     for (i32 drawn = 0; drawn < n_features && (drawn < tree.settings.max_features || !varied); ++drawn) {
       const i32 pick = drawn + stream.below(drawn, n_features - drawn), feature = features[pick];
-      const int n_occupied = count_rows(node, feature);
+      Lanes::sync();
       if (Lanes::leader()) features[pick] = features[drawn];
+      Lanes::sync();
+      const u32 bit = feature < 32 ? 1u << feature : 0;
+      if (node.constant_features & bit) continue;
+      const int n_occupied = tree.n_bins[feature] > 2 ? count_rows(node, feature) : count_pair(node, feature);
+      node.constant_features |= n_occupied > 1 ? 0 : bit;
       varied |= n_occupied > 1;
       const u64 ranked = best_ranked_cut(node, n_occupied);
       if (ranked >> BIN_BITS > best.merit) {
@@ -88,13 +112,30 @@ template <class Lanes, class Criterion> struct Splitter {
   DEVICE int count_rows(const Node& node, i32 feature) const {
     const Item* items = tree.items_at(node.depth);
     const u8* column = tree.column(feature);
-    for (i64 i : Lanes::range(node.begin, node.end)) {
+    in_batches<Lanes>(node, items, column, [&](i64 i, u32 bin, bool inside) {
+      if (!inside) return;
       const Item item = items[i];
-      const u32 bin = column[item.row];
       histogram.add(bin, item);
       criterion.add(bin, item);
-    }
+    });
     return histogram.template list_occupied<Lanes>(tree.n_bins[feature]);
+  }
+
+  // Two bins are summed in registers, because updates of one word in memory wait for each other.
+  DEVICE int count_pair(const Node& node, i32 feature) const {
+    const Item* items = tree.items_at(node.depth);
+    const u8* column = tree.column(feature);
+    Totals ones{};
+    for (i64 i : Lanes::range(node.begin, node.end)) {
+      const Item item = items[i];
+      const i64 bin = column[item.row];
+      ones = {ones.amount + (item.amount & -bin), ones.tally + (item.tally() & -bin)};
+      criterion.add(bin, item);
+    }
+    ones.amount = Lanes::sum(ones.amount);
+    ones.tally = Lanes::sum(ones.tally);
+    const u64 tally = u64(node.size()) << 32 | node.weight;
+    return histogram.template set_pair<Lanes>({node.amount - ones.amount, tally - ones.tally}, ones);
   }
 
   // Empties the histogram. Returns merit << BIN_BITS | ~cut, so that the first of equal cuts wins.
@@ -133,26 +174,27 @@ template <class Lanes, class Criterion> struct Splitter {
     const u8* column = tree.column(cut.feature);
     i64 amount = 0, middle = node.begin;
     u32 weight = 0;
-    for (i64 base = node.begin; base < node.end; base += Lanes::size()) {
-      const i64 i = base + Lanes::lane();
-      const Item item = i < node.end ? items[i] : Item{};
-      const bool goes_left = i < node.end && column[item.row] <= cut.below;
+    in_batches<Lanes>(node, items, column, [&](i64 i, i32 bin, bool inside) {
+      const Item item = inside ? items[i] : Item{};
+      const bool goes_left = inside && bin <= cut.below;
       const Scan<int> lefts = Lanes::count(goes_left);
       const i64 left_mask = -i64(goes_left);
-      if (i < node.end) moved[middle + lefts.before + ((node.end - 1 - i) & ~left_mask)] = item;
+      if (inside) moved[middle + lefts.before + ((node.end - 1 - i) & ~left_mask)] = item;
       middle += lefts.total;
       amount += item.amount & left_mask;
       weight += item.weight & left_mask;
-    }
+    });
     amount = Lanes::sum(amount);
-    return {amount, Lanes::sum(weight), node.begin, i32(middle), 0, node.depth + 1};
+    return {amount, Lanes::sum(weight), node.begin, i32(middle), 0, node.depth + 1, node.constant_features};
   }
 };
 
 // Fills the bag, and makes it the root and the only node. Returns its size.
 template <class Criterion> DEVICE i32 plant(const Tree& tree, const Bag& bag, const Criterion& criterion, i64 n_slots) {
-  const i32 n_items = Team::compact(
-      tree.n_rows, [&](i64 row) { return bag.has(row); }, [&](i64 row, i64 place) { tree.items[place].row = row; });
+  // Rows outside the bag go to a spare item, which spares a branch that cannot be predicted.
+  const i32 n_items = Team::prefix_sums<i32>(
+      tree.n_rows, [&](i64 row) { return bag.has(row); },
+      [&](i64 row, i64 place) { tree.items[place + ((tree.max_items - place) & -i64(!bag.has(row)))].row = row; });
   u32 weight = 0;
   i64 amount = 0;
   for (i64 i : Team::range(n_items)) {
@@ -161,32 +203,34 @@ template <class Criterion> DEVICE i32 plant(const Tree& tree, const Bag& bag, co
     amount += item.amount = criterion.first_amount(item.row);
   }
   amount = Team::sum(amount);
-  const Node root{amount, Team::sum(weight), 0, n_items, 0, 0};
+  const Node root{amount, Team::sum(weight), 0, n_items, 0, 0, 0};
   for (i64 slot : Team::range(n_slots)) tree.nodes[slot] = slot ? Node{} : root;
   Team::sync();
   return n_items;
 }
 
-// Splits the large nodes, and lists where the remaining ones begin and end. Returns their number.
-template <class Splitter> DEVICE i32 grow_crown(Splitter splitter, i32 n_items, i32* bounds) {
+// Splits the large nodes, and lists where the small ones begin. Returns their number.
+template <class Splitter> DEVICE i32 grow_crown(Splitter splitter, i32 n_items, i32* starts) {
   i32 n_subtrees = 0;
-  if (Team::leader()) bounds[0] = 0;
   for (i32 at = 0; at < n_items;) {
-    const Node node = splitter.tree.nodes[splitter.tree.slot(at)];
-    if (node.size() > TEAM_NODE_ROWS_PER_LANE * Team::size() && splitter.split(node)) continue;
+    const Node node = splitter.tree.node_at(at);
+    if (node.size() <= TEAM_NODE_ROWS_PER_LANE * Team::size()) {
+      if (Team::leader()) starts[n_subtrees] = at;
+      ++n_subtrees;
+    } else if (splitter.split(node)) {
+      continue;
+    }
     at = node.end;
-    ++n_subtrees;
-    if (Team::leader()) bounds[n_subtrees] = at;
   }
   return n_subtrees;
 }
 
-template <class Splitter> DEVICE void grow_subtrees(Splitter splitter, const i32* bounds, i32 n_subtrees, i32* taken) {
+template <class Splitter> DEVICE void grow_subtrees(Splitter splitter, const i32* starts, i32 n_subtrees, i32* taken) {
   while (true) {
     const i32 subtree = Squad::broadcast(Squad::leader() ? Team::add(taken, 1) : 0);
     if (subtree >= n_subtrees) return;
-    for (i32 at = bounds[subtree]; at < bounds[subtree + 1];) {
-      const Node node = splitter.tree.nodes[splitter.tree.slot(at)];
+    for (i32 at = starts[subtree], end = splitter.tree.node_at(at).end; at < end;) {
+      const Node node = splitter.tree.node_at(at);
       if (!splitter.split(node)) at = node.end;
     }
   }
@@ -219,7 +263,7 @@ DEVICE void grow_forests(const Team& team, const Forests& all, const Target* tar
   i32* taken = fast.take<i32>(1);
   Item* items = scratch.take<Item>(2 * max_items);
   Node* nodes = scratch.take<Node>(all.max_slots);
-  i32* bounds = scratch.take<i32>(all.max_slots + 1);
+  i32* starts = scratch.take<i32>(all.max_slots);
   own_histogram.clear();
 
   for (i64 task : team.tasks()) {
@@ -235,10 +279,10 @@ DEVICE void grow_forests(const Team& team, const Forests& all, const Target* tar
 
     const i32 n_items = plant(tree, Bag(stream, rows.size(), all.bootstrap), shared, slots.size());
     const i32 n_subtrees =
-        grow_crown(Splitter<Team, Criterion>{tree, shared, shared_histogram, features}, n_items, bounds);
+        grow_crown(Splitter<Team, Criterion>{tree, shared, shared_histogram, features}, n_items, starts);
     team.sync();
     grow_subtrees(Splitter<Squad, Criterion>{tree, own, own_histogram, features + team.squad_index() * n_features},
-                  bounds, n_subtrees, taken);
+                  starts, n_subtrees, taken);
     team.sync();
 
     for (i64 slot : team.range(slots.size())) {

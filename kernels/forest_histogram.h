@@ -7,6 +7,8 @@ struct alignas(16) Item {
   i64 amount;
   u32 weight;
   u32 row;
+
+  DEVICE u64 tally() const { return 1ULL << 32 | weight; }
 };
 
 struct alignas(16) Totals {
@@ -49,7 +51,7 @@ struct Histogram {
   DEVICE void add(u32 bin, const Item& item) const {
     if (ONE_LANE) {
       bins[bin].amount += item.amount;
-      bins[bin].tally += 1ULL << 32 | item.weight;
+      bins[bin].tally += item.tally();
       marks[bin] = 1;
       return;
     }
@@ -59,6 +61,18 @@ struct Histogram {
     atomic_add(&words[1], u32(item.amount >> 32) + carry);
     atomic_add(&words[2], item.weight);
     atomic_add(&words[3], 1u);
+  }
+
+  // In place of `add` and `list_occupied`, for a feature of two bins whose totals are known.
+  template <class Lanes> DEVICE int set_pair(Totals first, Totals second) const {
+    if (Lanes::leader()) {
+      bins[0] = first;
+      bins[1] = second;
+      occupied[0] = !first.tally;
+      occupied[1] = 1;
+    }
+    Lanes::sync();
+    return (first.tally != 0) + (second.tally != 0);
   }
 
   DEVICE Totals take(u32 bin) const {
@@ -75,12 +89,12 @@ struct Histogram {
       for (int first = 0; first < n_bins; first += 8) {
         u64 eight;
         memcpy(&eight, marks + first, 8);
+        memset(marks + first, 0, 8);
         const u32 byte = eight * 0x0102040810204080ULL >> 56;
         const u64 listed = POSITIONS.of[byte] + first * 0x0101010101010101ULL;
         memcpy(occupied + count, &listed, 8);
         count += popcount(byte);
       }
-      for (int bin = 0; bin < MAX_BINS; ++bin) marks[bin] = 0;
       return count;
     } else {
       Lanes::sync();

@@ -7,9 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, team_for
+from gpucp.backend.launch import WARP
 from gpucp.ragged import Ragged, offsets_from_sizes
 
 MAX_BINS = 256
+RADIX_BINS = 512
+# The histograms of eight squads fit in shared memory.
+MAX_TEAM = 8 * WARP
 
 
 @dataclass(frozen=True)
@@ -36,9 +40,9 @@ def bin_features(train: Ragged, max_rows: int) -> Binned:
         n_bins=xp.empty(len(train) * n_features, np.int32),
         bins=xp.empty(n_rows * n_features, np.uint8),
     )
-    grid = Grid(
-        len(train) * n_features, team=team_for(max_rows), fast=(8 * max_rows,), scratch=(8 * max_rows, 4 * max_rows)
-    )
+    team = min(team_for(max_rows), MAX_TEAM)
+    scratch = (8 * max_rows, 8 * max_rows, 4 * max_rows)
+    grid = Grid(len(train) * n_features, team=team, fast=(team // WARP * 8 * RADIX_BINS,), scratch=scratch)
     train.device.launch(
         "forest_bins.bin_features", grid,
         offsets=train.offsets, features=train.device.asarray(train.values), n_features=n_features, max_rows=max_rows,

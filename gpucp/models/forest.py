@@ -14,7 +14,7 @@ from gpucp.backend import Array, Grid, divide_up, team_for
 from gpucp.backend.launch import WARP
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.models.base import Model
-from gpucp.models.binning import MAX_BINS, bin_features
+from gpucp.models.binning import MAX_BINS, MAX_TEAM, bin_features
 from gpucp.models.trees import ClassForest, MeanForest, QuantileForest, Trees
 from gpucp.ragged import Ragged, offsets_from_sizes
 from gpucp.streams import Streams
@@ -23,8 +23,6 @@ from gpucp.streams import Streams
 MAX_ROWS = 2**28
 MAX_FEATURES = 2**23
 MAX_TREES = 2**20
-# The histograms of eight squads fit in shared memory.
-MAX_TEAM = 8 * WARP
 # Quantiles come from about this many targets for each row, and at least so many from each leaf.
 QUANTILE_DRAWS = 400
 MIN_LEAF_DRAWS = 4
@@ -123,7 +121,9 @@ class Forest(Model):
             offsets=train.offsets, n_trees=n_trees, min_leaf=min_leaf, bootstrap=bool(self.bootstrap),
             **streams.keys("forest"),
         )  # fmt: skip
-        tasks, team = len(train) * n_trees, min(team_for(n_rows / max(len(train), 1) / 4), MAX_TEAM)
+        tasks = len(train) * n_trees
+        # Most nodes are far smaller than the root, so teams are small when there are enough trees to fill the device.
+        team = min(team_for(n_rows / max(len(train), 1) / (4 if tasks >= device.concurrent_teams else 1)), MAX_TEAM)
         n_slots = xp.empty(tasks, np.int64)
         device.launch("forest_grow.count_slots", Grid(tasks, team=team), n_slots=n_slots, **bags)
         slot_offsets = offsets_from_sizes(n_slots)
@@ -134,7 +134,7 @@ class Forest(Model):
         squad_bytes = (*criterion_bytes, BIN_BYTES * MAX_BINS, MAX_BINS, MAX_BINS, 4 * n_features)
         grid = Grid(
             tasks, team=team, fast=(*(team // WARP * piece for piece in squad_bytes), 4),
-            scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * (max_slots + 1)),
+            scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * max_slots),
         )  # fmt: skip
         device.launch(
             f"forest_grow.{kernel}", grid,
