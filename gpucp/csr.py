@@ -15,6 +15,8 @@ KEY_BITS = 32
 SORT_TEAM = 256
 # A bucket and its two spare copies stay in a core's cache.
 ARCS_PER_BUCKET = 2**15
+# Scratch is the same for every team, so a bucket of hubs must not set its size.
+SCRATCH_ARCS = 2**16
 EDGES_PER_TASK = 2**14
 MAX_EDGES_PER_TASK = 2**22
 
@@ -48,23 +50,14 @@ def build_csr(
     xp = device.xp
     arcs_per_edge = 1 if directed else 2
     most_arcs = len(sources) * arcs_per_edge
-    needed = most_arcs * (8 if weights is None else 24) + 24 * n_nodes
+    needed = most_arcs * (12 if weights is None else 36) + 24 * n_nodes
     device.check_fits(needed, f"a graph of {n_nodes:,} nodes and {len(sources):,} edges")
 
     column_bits = max(n_nodes - 1, 1).bit_length()
     row_bits = _row_bits(n_nodes, most_arcs, column_bits)
     buckets, keys, weights = _deal_arcs(sources, targets, weights, directed, n_nodes, row_bits, column_bits)
 
-    n_buckets = len(buckets) - 1
-    largest = int((buckets[1:] - buckets[:-1]).max())
-    indptr, kept = xp.zeros(n_nodes + 1, np.int64), xp.empty(n_buckets, np.int64)
-    bins = SORT_TEAM // WARP * 8 * 2**RADIX_BITS
-    spares = ((4 * largest,) if weights is None else (4 * largest, 8 * largest)) * 2
-    device.launch(
-        "csr.sort_buckets", Grid(n_buckets, team=SORT_TEAM, fast=(bins,), scratch=spares),
-        buckets=buckets, largest=largest, n_nodes=n_nodes, row_bits=row_bits, column_bits=column_bits,
-        keys=keys, weights=weights, row_starts=indptr, kept=kept,
-    )  # fmt: skip
+    indptr, kept = _sort_buckets(buckets, keys, weights, n_nodes, row_bits, column_bits)
     offsets = offsets_from_sizes(kept)
     n_arcs = int(offsets[-1])
     indptr[:-1] += offsets.take(xp.arange(n_nodes) >> row_bits)
@@ -74,7 +67,7 @@ def build_csr(
     if n_arcs < len(keys):
         csr = Csr(indptr, xp.empty(n_arcs, np.int32), None if weights is None else xp.empty(n_arcs, np.float64))
         device.launch(
-            "csr.join_buckets", Grid(n_buckets, team=SORT_TEAM),
+            "csr.join_buckets", Grid(len(kept), team=SORT_TEAM),
             buckets=buckets, keys=keys, weights=weights, offsets=offsets,
             indices=csr.indices, joined_weights=csr.weights,
         )  # fmt: skip
@@ -113,3 +106,25 @@ def _deal_arcs(
         keys=keys, weights=dealt_weights, **shared,
     )  # fmt: skip
     return buckets, keys, dealt_weights
+
+
+def _sort_buckets(
+    buckets: Array, keys: Array, weights: Array | None, n_nodes: int, row_bits: int, column_bits: int
+) -> tuple[Array, Array]:
+    """Turn `keys` into columns, in place. Returns each row's start in its bucket, and each bucket's distinct arcs."""
+    device = device_of(keys)
+    xp = device.xp
+    sizes = buckets[1:] - buckets[:-1]
+    capacity = min(len(keys), SCRATCH_ARCS)
+    spill_offsets = offsets_from_sizes(2 * sizes * (sizes > capacity))
+    spilled = int(spill_offsets[-1])
+    row_starts, kept = xp.zeros(n_nodes + 1, np.int64), xp.empty(len(sizes), np.int64)
+    bins = SORT_TEAM // WARP * 8 * 2**RADIX_BITS
+    spares = (8 * capacity,) if weights is None else (8 * capacity, 16 * capacity)
+    device.launch(
+        "csr.sort_buckets", Grid(len(sizes), team=SORT_TEAM, fast=(bins,), scratch=spares),
+        buckets=buckets, n_nodes=n_nodes, row_bits=row_bits, column_bits=column_bits, keys=keys, weights=weights,
+        capacity=capacity, spill_offsets=spill_offsets, spill_keys=xp.empty(spilled, np.uint32),
+        spill_weights=None if weights is None else xp.empty(spilled, np.float64), row_starts=row_starts, kept=kept,
+    )  # fmt: skip
+    return row_starts, kept

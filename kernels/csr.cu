@@ -50,6 +50,7 @@ KERNEL(deal_arcs, const i32* sources, const i32* targets, const f64* edge_weight
 struct Arcs {
   u32* keys;
   f64* weights;  // null when there are none
+  DEVICE Arcs after(i64 first) const { return {keys + first, weights ? weights + first : nullptr}; }
 };
 
 // Returns whichever of the two spare buffers holds the result.
@@ -77,18 +78,19 @@ DEVICE f64 largest_repeat(Arcs sorted, i64 first, i64 n) {
 }
 
 // Leaves each bucket's `kept` distinct columns at its front, and each row's start within its bucket.
-KERNEL(sort_buckets, const i64* buckets, i64 largest, i64 n_nodes, i64 row_bits, i64 column_bits, u32* keys,
-       f64* weights, i64* row_starts, i64* kept) {
+// A bucket's two spare copies lie in scratch up to `capacity` arcs, and otherwise in its segment of the spill.
+KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_bits, u32* keys, f64* weights,
+       i64 capacity, const i64* spill_offsets, u32* spill_keys, f64* spill_weights, i64* row_starts, i64* kept) {
   i64* bins = team.fast_scratch().take<i64>(team.n_squads() * RADIX_BINS);
   Arena arena = team.scratch();
-  const Arcs spare = {arena.take<u32>(largest), weights ? arena.take<f64>(largest) : nullptr};
-  const Arcs other = {arena.take<u32>(largest), weights ? arena.take<f64>(largest) : nullptr};
+  const Arcs scratch = {arena.take<u32>(2 * capacity), weights ? arena.take<f64>(2 * capacity) : nullptr};
+  const Arcs all = {keys, weights}, spill = {spill_keys, spill_weights};
   const u32 column_mask = (1u << column_bits) - 1;
 
   for (i64 bucket : team.tasks()) {
     const i64 n = segment(buckets, bucket).size(), first_row = bucket << row_bits;
-    const Arcs arcs = {keys + buckets[bucket], weights ? weights + buckets[bucket] : nullptr};
-    const Arcs sorted = sort_arcs(arcs, n, n ? row_bits + column_bits : 0, spare, other, bins);
+    const Arcs arcs = all.after(buckets[bucket]), spare = n <= capacity ? scratch : spill.after(spill_offsets[bucket]);
+    const Arcs sorted = sort_arcs(arcs, n, n ? row_bits + column_bits : 0, spare, spare.after(n), bins);
     auto row_after = [&](i64 i) -> i64 { return i < 0 ? 0 : (sorted.keys[i] >> column_bits) + 1; };
     const i64 distinct = team.compact(
         n, [&](i64 i) { return i == 0 || sorted.keys[i] != sorted.keys[i - 1]; },

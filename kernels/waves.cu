@@ -39,10 +39,13 @@ KERNEL(search, const i64* indptr, const i32* indices, const f64* weights, i64 n_
     auto enqueue = [&](i32 node) {
       if (seen.insert(node)) queue[team.add(n_queued, 1)] = node;
     };
-    auto expand = [&](i32 node, auto visit) {
+    auto mark = [&](i32 node) { seen.insert(node); };
+    auto expand = [&](i32 node, bool into_last) {
       const SparseRow row(indptr, indices, weights, node);
-      if (!referrals) return for_neighbours(row, visit);
-      for_referrals(row, referrals, stream.part(node), *ranking, [&](i64 entry, i64) { visit(row.neighbour(entry)); });
+      if (!referrals) return into_last ? for_neighbours(row, mark) : for_neighbours(row, enqueue);
+      for_referrals(row, referrals, stream.part(node), *ranking, [&](i64 entry, i64) {
+        into_last ? mark(row.neighbour(entry)) : enqueue(row.neighbour(entry));
+      });
     };
     auto wave_after = [&](Span wave) {
       team.sync();
@@ -62,10 +65,9 @@ KERNEL(search, const i64* indptr, const i32* indices, const f64* weights, i64 n_
         if ((last_wave - wave) >> plane & 1)
           for (i64 i : team.range(frontier)) set_global_bit(members + (1 + plane) * seen.n_words, queue[i]);
 
-      for (i64 i : team.by_squad(frontier)) {
-        if (wave + 1 < last_wave) expand(queue[i], enqueue);
-        else if (u32(queue[i]) % u32(parts) == part) expand(queue[i], [&](i32 node) { seen.insert(node); });
-      }
+      const bool into_last = wave + 1 == last_wave;
+      for (i64 i : team.by_squad(frontier))  // parts go by node, because the queue's order differs between teams
+        if (!into_last || u32(queue[i]) % u32(parts) == part) expand(queue[i], into_last);
       frontier = wave_after(frontier);
     }
 

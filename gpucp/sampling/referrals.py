@@ -16,7 +16,7 @@ from gpucp.ids import NodeIds
 from gpucp.ragged import offsets_from_sizes
 from gpucp.streams import Streams
 
-RANKING_BYTES = 2312  # a RankingScratch of kernels/ranking.h
+RANKING_BYTES = 2688  # a RankingScratch of kernels/ranking.h
 PURPOSE = "referrals"
 TEAM = 128
 TASKS_PER_TEAM = 16

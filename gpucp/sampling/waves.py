@@ -180,6 +180,7 @@ def waves(graph: Graph, seed_sets: Any, depth: int) -> Waves:
 
 
 def _locate_seeds(graph: Graph, seed_sets: Any) -> Ragged:
+    ids: Array | list[Any]
     if getattr(seed_sets, "ndim", None) == 2:
         matrix = to_host(seed_sets)
         sizes, ids = [matrix.shape[1]] * len(matrix), matrix.reshape(-1)
