@@ -266,8 +266,10 @@ KERNEL(fit_round, const i64* offsets, const f64* rows, const f64* y, const f64* 
     const Equations equations{centred, solved, ridges, n_features - n_curved + 1};
     centre(team, problem, equations);
     // Logistic fits always have a unit penalty on standardised features, or separable classes diverge.
-    for (i64 j : team.range(1, round == 0 ? n_features + 1 : 0))
-      ridges[j] = alpha * problem.scales[j - 1] * problem.scales[j - 1] + (loss == LOGISTIC ? equations.variance(j) : 0);
+    for (i64 j : team.range(1, round == 0 ? n_features + 1 : 0)) {
+      const f64 scale = problem.scales[j - 1];
+      ridges[j] = alpha * scale * scale + (loss == LOGISTIC ? equations.variance(j) : 0);
+    }
 
     if (cross_validate) curve_penalty = cross_validated_penalty(team, equations, span.size(), problem.scales);
     equations.solve(team, curve_penalty, problem.scales);
@@ -278,26 +280,31 @@ KERNEL(fit_round, const i64* offsets, const f64* rows, const f64* y, const f64* 
   }
 }
 
+DEVICE void to_probabilities(f64* logits, i64 n) {
+  f64 total = 0;
+  for (i64 k = 0; k < n; ++k) total += logits[k] = logistic(logits[k]);
+  for (i64 k = 0; k < n; ++k) logits[k] /= total;
+}
+
 // `coefficients` has an intercept and then slopes, for each segment and output, about the centres.
 // Logistic outputs become probabilities that sum to 1.
 KERNEL(predict, const i64* offsets, i64 n_segments, const f64* rows, i64 n_features, const f64* centres,
        const f64* coefficients, i64 n_outputs, i64 loss, f64* predictions) {
   for (i64 task : team.tasks()) {
     const Span share = team.share(task, offsets[n_segments]);
-    i64 owner = segment_of(offsets, n_segments, share.begin);
-    for (i64 row : team.range(share)) {
-      while (offsets[owner + 1] <= row) ++owner;
-      const f64 *features = rows + row * n_features, *centre = centres + owner * (n_features + 1);
-      f64* predicted = predictions + row * n_outputs;
-      f64 total = 0;
+    for (i64 owner = segment_of(offsets, n_segments, share.begin); offsets[owner] < share.end; ++owner) {
+      const Span own{larger(offsets[owner], share.begin), smaller(offsets[owner + 1], share.end)};
+      const f64* centre = centres + owner * (n_features + 1);
       for (i64 output = 0; output < n_outputs; ++output) {
-        const f64* slopes = coefficients + (owner * n_outputs + output) * (n_features + 1) + 1;
-        f64 value = 0;
-        for (i64 j = 0; j < n_features; ++j) value += slopes[j] * (features[j] - centre[j]);
-        value += slopes[-1];
-        total += predicted[output] = loss == LOGISTIC ? logistic(value) : value;
+        const f64* fit = coefficients + (owner * n_outputs + output) * (n_features + 1);
+        for (i64 row : team.range(own)) {
+          f64 value = 0;
+          for (i64 j = 0; j < n_features; ++j) value += fit[j + 1] * (rows[row * n_features + j] - centre[j]);
+          predictions[row * n_outputs + output] = fit[0] + value;
+        }
       }
-      for (i64 output = 0; loss == LOGISTIC && output < n_outputs; ++output) predicted[output] /= total;
+      if (loss == LOGISTIC)
+        for (i64 row : team.range(own)) to_probabilities(predictions + row * n_outputs, n_outputs);
     }
   }
 }

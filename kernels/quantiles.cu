@@ -14,7 +14,7 @@
 
 enum Fault { NAN_SCORE = 1, BAD_WEIGHT = 2, BAD_TEST_WEIGHT = 4 };
 
-constexpr i64 FEWEST_TO_SIFT = 512, SCORES_PER_SAMPLE = 32, FEWEST_SAMPLES = 64;
+constexpr i64 FEWEST_TO_SIFT = 512, SCORES_PER_SAMPLE = 32, FEWEST_SAMPLES = 64, SAMPLE_RUN = 8;
 constexpr f64 BRACKET_DEVIATIONS = 2.5;
 
 template <class T> struct Sieve {
@@ -33,42 +33,34 @@ struct Sifted {
   }
 };
 
-// The score of a 0-based rank, or NaN if any score is.
-template <class T> DEVICE T select_score(const Team& team, const T* scores, i64 n, i64 rank, u32* bins) {
-  const auto key = [&](i64 i) { return ordered_key(scores[i]); };
-  u64 low = ~0ULL, high = 0;
-  for (i64 i : team.range(n)) {
-    low = smaller(low, key(i));
-    high = larger(high, key(i));
-  }
-  low = team.min(low);
-  high = team.max(high);
-  if (low < ordered_key(-infinity())) return key_value(low);
-  if (high > ordered_key(infinity())) return key_value(high);
-  return key_value(select_key(team, n, rank, key, bins, low, high));
-}
-
 template <class T> DEVICE Bracket<T> bracket_rank(const Team& team, const T* scores, i64 n, i64 rank, Sieve<T> sieve) {
-  const i64 samples = smaller(larger(n / SCORES_PER_SAMPLE, smaller(n, FEWEST_SAMPLES)), sieve.capacity);
-  const i64 stride = n / samples;
-  for (i64 i : team.range(samples)) sieve.kept[i] = scores[i * stride];
+  // Evenly spaced runs, because one score costs as much to fetch as its whole cache line.
+  const i64 runs = smaller(larger(n / SCORES_PER_SAMPLE, FEWEST_SAMPLES), sieve.capacity) / SAMPLE_RUN;
+  const i64 samples = runs * SAMPLE_RUN, stride = n / samples * SAMPLE_RUN, middle = n / runs / 2;
+  const i64 start = middle - u64(scores + middle) / sizeof(T) % SAMPLE_RUN;
+  for (i64 i : team.range(samples)) sieve.kept[i] = scores[start + i / SAMPLE_RUN * stride + i % SAMPLE_RUN];
   team.sync();
+  const KeyRange range = key_range(team, sieve.kept, samples);
   const f64 share = f64(rank) / n, margin = BRACKET_DEVIATIONS * sqrt(samples * share * (1 - share)) + 1;
-  const i64 first = floor(share * samples - margin), last = share * samples + margin;
-  return {first < 0 ? T(-infinity()) : select_score(team, sieve.kept, samples, first, sieve.bins),
-          last >= samples ? T(infinity()) : select_score(team, sieve.kept, samples, last, sieve.bins)};
+  const i64 ranks[2] = {i64(floor(share * samples - margin)), i64(share * samples + margin)};
+  T ends[2] = {T(-infinity()), T(infinity())};
+  for (int end = 0; end < 2; ++end)
+    if (0 <= ranks[end] && ranks[end] < samples)
+      ends[end] = select_value(team, sieve.kept, samples, ranks[end], range, sieve.bins);
+  return {ends[0], ends[1]};
 }
 
 // NaN is neither below nor above, so it is kept and found later.
-template <class T> DEVICE Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> bracket, Sieve<T> sieve) {
+template <class T>
+DEVICE Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> bracket, Sieve<T> sieve) {
   i64 below = 0;
-  const auto is_inside = [&](i64 i) {
-    const i64 under = scores[i] < bracket.low, over = scores[i] > bracket.high;
-    below += under;
-    return 1 - under - over;
+  const auto is_inside = [&](T score) {
+    const u64 under = -u64(score < bracket.low), over = -u64(score > bracket.high);
+    below -= under;
+    return ~(under | over) & 1;
   };
   const auto score = [&](i64 i) { return scores[i]; };
-  const i64 inside = keep_unordered(team, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
+  const i64 inside = keep_unordered(team, scores, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
   return {team.sum(below), inside};
 }
 
@@ -86,9 +78,10 @@ struct Queries {
 
 // The bracketed scores of long segments, gathered by many teams: `capacity` places for each query.
 struct Pools {
-  f64* scores;
+  void* scores;
   Sifted* counts;
   i64 capacity;
+  template <class T> DEVICE T* of(i64 query) const { return (T*)scores + query * capacity; }
 };
 
 template <class T>
@@ -96,7 +89,7 @@ DEVICE void fill_pools(const Team& team, const T* all_scores, Queries queries, i
   const Sieve<T> sieve(team.fast_scratch(), capacity);
   for (i64 task : team.tasks()) {
     const i64 query = task / pieces, n = queries.scores(query).size(), each = divide_up(n, pieces);
-    if (n == 0) continue;
+    if (n < FEWEST_TO_SIFT) continue;
     const T* scores = all_scores + queries.scores(query).begin;
     const Bracket<T> bracket = bracket_rank(team, scores, n, smaller(queries.rank(query), n - 1), sieve);
     const i64 stop = smaller((task % pieces + 1) * each, n);
@@ -109,7 +102,7 @@ DEVICE void fill_pools(const Team& team, const T* all_scores, Queries queries, i
       }
       place = team.broadcast(place);
       for (i64 i : team.range(smaller(sifted.inside, pools.capacity - place)))
-        pools.scores[query * pools.capacity + place + i] = sieve.kept[i];
+        pools.of<T>(query)[place + i] = sieve.kept[i];
     }
   }
 }
@@ -122,33 +115,24 @@ KERNEL(pool_candidates, const i64* offsets, const f64* scores, const f32* narrow
   else fill_pools(team, scores, queries, pieces, capacity, filled);
 }
 
-template <class T> DEVICE f64 score_of_rank(const Team& team, const T* scores, i64 n, i64 rank, Sieve<T> sieve) {
-  if (n >= FEWEST_TO_SIFT) {
-    const Sifted sifted = sift(team, scores, {0, n}, bracket_rank(team, scores, n, rank, sieve), sieve);
-    if (sifted.holds(rank, sieve.capacity)) {
-      scores = sieve.kept;
-      n = sifted.inside;
-      rank -= sifted.below;
-    }
-  }
-  return select_score(team, scores, n, rank, sieve.bins);
-}
-
 template <class T>
-DEVICE void answer(const Team& team, const T* scores, Queries queries, i64 capacity, Pools pools, f64* selected,
+DEVICE void answer(const Team& team, const T* all_scores, Queries queries, i64 capacity, Pools pools, f64* selected,
                    u32* faults) {
   const Sieve<T> sieve(team.fast_scratch(), capacity);
   for (i64 query : team.tasks()) {
-    const Span span = queries.scores(query);
+    const T* scores = all_scores + queries.scores(query).begin;
     // A rank past the end still reads the scores, in order to find NaN.
-    const i64 n = span.size(), rank = smaller(queries.rank(query), n - 1);
-    f64 score = 0;
+    const i64 n = queries.scores(query).size(), rank = smaller(queries.rank(query), n - 1);
+    Sifted candidates{0, n};
     if (pools.counts && pools.counts[query].holds(rank, pools.capacity)) {
-      const Sifted pooled = pools.counts[query];
-      score = select_score(team, pools.scores + query * pools.capacity, pooled.inside, rank - pooled.below, sieve.bins);
-    } else if (n > 0) {
-      score = score_of_rank(team, scores + span.begin, n, rank, sieve);
+      candidates = pools.counts[query];
+      scores = pools.of<T>(query);
+    } else if (n >= FEWEST_TO_SIFT) {
+      const Sifted sifted = sift(team, scores, {0, n}, bracket_rank(team, scores, n, rank, sieve), sieve);
+      if (sifted.holds(rank, capacity)) candidates = sifted, scores = sieve.kept;
     }
+    const KeyRange range = key_range(team, scores, candidates.inside);
+    const f64 score = n ? select_value(team, scores, candidates.inside, rank - candidates.below, range, sieve.bins) : 0;
     if (!team.leader()) continue;
     if (score != score) atomic_or(faults, u32(NAN_SCORE));
     selected[query] = queries.rank(query) < n ? score : infinity();
@@ -235,9 +219,9 @@ DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all
     const i64 n = segment(offsets, task).size();
     const T* scores = all_scores + offsets[task];
     const f64* weights = all_weights ? all_weights + offsets[task] : nullptr;
-    bool has_nan = false;
-    for (i64 i : team.range(n)) has_nan |= scores[i] != scores[i];
-    u32 fault = team.any(has_nan) ? NAN_SCORE : 0;
+    i64 nans = 0;
+    for (i64 i : team.range(n)) nans += scores[i] != scores[i];
+    u32 fault = team.any(nans > 0) ? NAN_SCORE : 0;
     const i64 exponent = weight_exponent(team, weights, n, fault);
     if (fault) {
       if (team.leader()) atomic_or(faults, fault), tables[task] = {};
@@ -258,7 +242,7 @@ DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all
       if (bin_units[bin] <= multiply_high(total, lowest_level)) first_bin = bin;
     first_bin = team.max(first_bin);
     const i64 kept = keep_unordered(
-        team, {0, n}, [&](i64 i) { return bin_of(scores[i]) >= first_bin; },
+        team, scores, {0, n}, [&](T score) { return bin_of(score) >= first_bin; },
         [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, longest, counter);
     for (i64 i : team.range(kept)) tail[i].units = units(tail[i].units);
     const Entry* sorted = merge_sort(team, tail, spare, kept);

@@ -1,9 +1,10 @@
-// Radix selection: the key of a given rank, without sorting or moving anything.
-// Each pass counts the keys still in play into bins and keeps the bin that holds the rank.
+// Selection: the key or value of a given rank, without sorting or moving anything.
+// Each radix pass counts the keys still in play into bins and keeps the bin that holds the rank.
 #pragma once
 #include "team.h"
 
 constexpr int SELECT_BITS = 8, SELECT_BINS = 1 << SELECT_BITS;
+constexpr i64 MOST_TO_BISECT = 4096, PREFETCH_DISTANCE = 512;
 
 // An unsigned key that orders as the number does. -0 and +0 share a key; NaN is not allowed.
 DEVICE u64 ordered_key(f64 value) {
@@ -44,25 +45,77 @@ DEVICE u64 select_key(const Lanes& lanes, i64 n, i64 rank, Key key, u32* bins, u
   return lanes.min(least);
 }
 
-// Stores value(i) in kept[], in any order, for the i in `items` with keep(i), and returns how many
-// there are. keep is called once for each i. A count above `capacity` leaves kept[] incomplete.
+struct KeyRange {
+  u64 low, high;
+  DEVICE bool has_nan() const { return low < ordered_key(-infinity()) || high > ordered_key(infinity()); }
+};
+template <class T> DEVICE KeyRange key_range(const Team& team, const T* values, i64 n) {
+  u64 low = ~0ULL, high = 0;
+  for (i64 i : team.range(n)) {
+    low = smaller(low, ordered_key(values[i]));
+    high = larger(high, ordered_key(values[i]));
+  }
+  return {team.min(low), team.max(high)};
+}
+
+// Four parts at a time, so that no count waits for the one before it.
+template <class T> DEVICE i64 count_up_to(const T* values, i64 n, f64 limit) {
+  const i64 part = n / 16 * 4;
+  i64 counts[4] = {};
+  for (i64 i = 0; i < part; ++i)
+    for (int k = 0; k < 4; ++k) counts[k] += values[k * part + i] <= limit;
+  for (i64 i = 4 * part; i < n; ++i) counts[0] += values[i] <= limit;
+  return counts[0] + counts[1] + counts[2] + counts[3];
+}
+
+// The floating-point value of 0-based `rank`, or NaN if any value is. `range` holds all their keys.
+template <class T>
+DEVICE T select_value(const Team& team, const T* values, i64 n, i64 rank, KeyRange range, u32* bins) {
+  if (range.has_nan()) return key_value(0);
+  const auto key = [&](i64 i) { return ordered_key(values[i]); };
+  u64 low = range.low, high = range.high;
+  if (!ONE_LANE || n > MOST_TO_BISECT) return key_value(select_key(team, n, rank, key, bins, low, high));
+
+  // A CPU counts a vector of values in the time it bins one, so it halves the range instead.
+  for (i64 below = 0, up_to = n; up_to - below > 1;) {
+    if (low == high) return key_value(low);
+    const u64 middle = low + (high - low) / 2;
+    const i64 count = count_up_to(values, n, key_value(middle));
+    const u64 is_above = -u64(count <= rank);
+    low += (middle + 1 - low) & is_above;
+    high -= (high - middle) & ~is_above;
+    below += (count - below) & is_above;
+    up_to -= (up_to - count) & ~is_above;
+  }
+  u64 only = 0;
+  for (i64 i = 0; i < n; ++i) only |= key(i) - low <= high - low ? key(i) : 0;
+  return key_value(only);
+}
+
+// Stores value(i) in kept[], in any order, for the i in `items` with keep(source[i]), and returns how
+// many there are. keep is called once for each i. A count above `capacity` leaves kept[] incomplete.
 // `counter` is one word of scratch.
-template <class T, class Keep, class Value>
-DEVICE i64 keep_unordered(const Team& team, Span items, Keep keep, Value value, T* kept, i64 capacity, u32* counter) {
-  if (ONE_LANE) {
-    // Every item is stored and the unwanted are overwritten, in stretches that cannot overflow.
-    i64 count = 0, i = items.begin;
-    while (i < items.end && count < capacity)
-      for (const i64 stop = smaller(items.end, i + capacity - count); i < stop; ++i) {
-        kept[count] = value(i);
-        count += keep(i);
-      }
-    for (; i < items.end; ++i) count += keep(i);
+template <class Source, class T, class Keep, class Value>
+DEVICE i64 keep_unordered(const Team& team, const Source* source, Span items, Keep keep, Value value, T* kept,
+                          i64 capacity, u32* counter) {
+  if constexpr (ONE_LANE) {
+    // The votes of 64 items make one word, in a loop that the compiler can vectorise.
+    i64 count = 0, first = items.begin;
+    for (; first + 64 <= items.end; first += 64) {
+      for (i64 line = 0; line < 64; line += 64 / sizeof(Source)) prefetch(source + first + PREFETCH_DISTANCE + line);
+      u64 votes = 0;
+      for (u64 i = 0; i < 64; ++i) votes |= u64(keep(source[first + i])) << i;
+      T* next = kept + smaller(count, capacity);
+      count += popcount(votes);
+      for (; votes && count <= capacity; votes &= votes - 1) *next++ = value(first + lowest_bit(votes));
+    }
+    for (i64 i = first; i < items.end; ++i)
+      if (keep(source[i]) && count++ < capacity) kept[count - 1] = value(i);
     return count;
   }
   team.fill(counter, 1, 0u);
   for (i64 i : team.range(items)) {
-    if (!keep(i)) continue;
+    if (!keep(source[i])) continue;
     const i64 place = team.add(counter, 1u);
     if (place < capacity) kept[place] = value(i);
   }

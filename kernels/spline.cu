@@ -51,10 +51,12 @@ KERNEL(place_knots, const i64* offsets, const f64* rows, i64 n_features, i64 n_b
     const f64* sorted = merge_sort(team, values, spare, n);
     f64* distinct = sorted == values ? spare : values;
     const i64 n_distinct = team.compact(
-        n, [&](i64 i) { return i == 0 || sorted[i - 1] < sorted[i]; }, [&](i64 i, i64 at) { distinct[at] = sorted[i]; });
+        n, [&](i64 i) { return i == 0 || sorted[i - 1] < sorted[i]; },
+        [&](i64 i, i64 at) { distinct[at] = sorted[i]; });
     if (!team.leader()) continue;
     is_curved[task] = n_distinct >= FEWEST_KNOTS;
-    if (is_curved[task]) shape_bends(distinct, n_distinct, smaller(n_distinct, n_bends + 2), (Bend*)bends + task * n_bends);
+    if (is_curved[task])
+      shape_bends(distinct, n_distinct, smaller(n_distinct, n_bends + 2), (Bend*)bends + task * n_bends);
   }
 }
 

@@ -234,7 +234,7 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
     mean_size = len(scores.values) // max(len(scores), 1)
     capacity = min(max(mean_size // 2, FEWEST_KEPT), MOST_KEPT)
     team, fast = scores.grid().team, (8 * capacity, 4 * SELECT_BINS)
-    arguments = _score_arguments(scores) | {
+    arguments: dict[str, Any] = _score_arguments(scores) | {
         "levels": device.asarray(np.array([_fixed_point(level) for level in levels], np.uint64)),
         "extras": device.asarray(extras, np.int64),
         "n_levels": len(levels),

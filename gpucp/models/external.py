@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -158,11 +159,7 @@ def _explained(estimator: Any, action: str, call: Callable[[], Any]) -> Any:
 
 
 def _unfitted_copy(estimator: Any) -> Any:
-    if not hasattr(estimator, "__sklearn_clone__"):
-        from copy import deepcopy
-
-        return deepcopy(estimator)
-    return estimator.__sklearn_clone__()
+    return estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else deepcopy(estimator)
 
 
 def _quantile_parameter(estimator: Any) -> str:

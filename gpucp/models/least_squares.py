@@ -30,7 +30,7 @@ CROSS_VALIDATED_ROUNDS = 4
 # It starts wide, where the fit moves fast and cross-validation is sound, and narrows to the exact loss.
 SCHEDULES = {
     Loss.SQUARED: [0.0],
-    Loss.PINBALL: [1.5] * CROSS_VALIDATED_ROUNDS + np.geomspace(0.5, 1e-6, 36).tolist(),
+    Loss.PINBALL: [1.5] * CROSS_VALIDATED_ROUNDS + np.geomspace(0.5, 1e-6, 24).tolist(),
     Loss.LOGISTIC: [0.0] * 12,
 }
 
