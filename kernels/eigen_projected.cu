@@ -151,13 +151,19 @@ DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, 
 // repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
 // `restart`, gets weights that turn the basis into Ritz vectors.
 KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
-       f64 tolerance, f64 tie, f64* projected, u8* active, i64* inputs, f64* weights, f64* ritz_values) {
-  constexpr f64 RESOLUTION = 1e-13;
+       f64 tolerance, f64 tie, f64* projected, u8* active, i32* pauses, i64* inputs, f64* weights,
+       f64* ritz_values) {
+  constexpr f64 RESOLUTION = 1e-13, MAX_PAUSE = 3;
   const i64 n = applied * PANEL, kept = kept_panels * PANEL;
   SymmetricEigen ritz(team, n, kept);
   ritz.n = n;
   for (i64 slot : team.tasks()) {
-    if (!active[slot]) continue;
+    const bool paused = pauses[slot] > 0 && !restart;
+    if (team.any(!active[slot])) continue;
+    if (paused) {
+      if (team.leader()) --pauses[slot];
+      continue;
+    }
     const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
     for (i64 i = 0; i < n; ++i)
       for (i64 j : team.range(n)) ritz.matrix[i * n + j] = projection(smaller(i, j), larger(i, j));
@@ -170,8 +176,10 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
     for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
     team.sync();
     ritz.find_vectors(found, RESOLUTION);
-    const bool converged =
-        largest_residual(ritz, projection, width, smaller(needed, found)) <= tolerance * ritz.norm();
+    const f64 residual = largest_residual(ritz, projection, width, smaller(needed, found));
+    const bool converged = residual <= tolerance * ritz.norm();
+    // A step rarely gains a whole digit, so there is no need to look again before it could have.
+    if (team.leader()) pauses[slot] = converged ? 0 : fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE);
     if (!converged && !restart) continue;
 
     const i64 used = converged ? smaller(needed, rank) : found;

@@ -9,6 +9,9 @@
 constexpr i64 STRIP = 128;      // as in gpucp/eigen/basis.py
 constexpr i64 LONG_ROW = 2048;  // a whole team sums a longer row
 
+constexpr i64 TURNS_AHEAD = 6;
+constexpr i64 LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
+
 // A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
 struct Tile {
   i64 slot;
@@ -46,23 +49,20 @@ template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 fi
 }
 
 template <class Real>
-DEVICE void multiply_rows(const i64* indptr, const i32* indices, Span rows, const Real* source, Real* target,
-                          void* scratch) {
+DEVICE void multiply_rows(const i64* indptr, const i32* indices, const i32* order, Span rows, const Real* source,
+                          Real* target, void* scratch) {
   Real* partial = (Real*)scratch;
-  bool has_long_row = false;
-  for (i64 row : Team::by_squad(rows)) {
+  for (i64 turn : Team::by_squad(rows)) {
+    const i64 row = order[turn], coming = order[smaller(turn + TURNS_AHEAD, rows.end - 1)];
     const Span arcs = segment(indptr, row);
-    if (arcs.size() > LONG_ROW)
-      has_long_row = true;
-    else
-      sum_rows(source, indices, arcs).store_total(target, row);
+    if (arcs.size() <= LONG_ROW) sum_rows(source, indices, arcs, indptr[coming] - arcs.begin).store_total(target, row);
   }
-  if (!Team::any(has_long_row)) return;
-  for (i64 row = rows.begin; row < rows.end; ++row) {
+  for (i64 turn = rows.begin; turn < rows.end; ++turn) {
+    const i64 row = order[turn];
     const Span arcs = segment(indptr, row);
-    if (arcs.size() <= LONG_ROW) continue;
+    if (arcs.size() <= LONG_ROW) break;
     const i64 each = divide_up(arcs.size(), Team::n_squads()), begin = arcs.begin + Team::squad_index() * each;
-    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}).store_total(partial, Team::squad_index());
+    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}, 0).store_total(partial, Team::squad_index());
     Team::sync();
     for (i64 column : Team::range(PANEL)) {
       f64 total = 0;
@@ -71,6 +71,7 @@ DEVICE void multiply_rows(const i64* indptr, const i32* indices, Span rows, cons
     }
     Team::sync();
   }
+  Team::sync();
 }
 
 // Strip by strip through scratch, because the outputs may be among the inputs.
@@ -94,6 +95,24 @@ DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, 
   }
 }
 
+// Lists each tile's rows, the long ones first and then by falling length, so that one row's loop runs
+// as long as the last one's and the host predicts its end. No sum depends on this order.
+KERNEL(order_rows, const i64* tiles, const i64* indptr, i32* order) {
+  i32* places = team.fast_scratch().take<i32>(LENGTH_CLASSES);
+  for (i64 task : team.tasks()) {
+    const Tile tile = ((const Tile*)tiles)[task];
+    const auto place_of = [&](i64 row) {
+      const i64 length = segment(indptr + tile.first_member, row).size();
+      return places + (length > LONG_ROW ? 0 : larger(LENGTH_CLASSES - 1 - length / 4, 1LL));
+    };
+    team.fill(places, LENGTH_CLASSES, 0);
+    for (i64 row : team.range(tile.rows)) team.add(place_of(row), 1);
+    team.sync();
+    team.prefix_sums<i32>(LENGTH_CLASSES, [&](i64 i) { return places[i]; }, [&](i64 i, i32 sum) { places[i] = sum; });
+    for (i64 row : team.range(tile.rows)) order[tile.rows_before + tile.rows.begin + team.add(place_of(row), 1)] = row;
+  }
+}
+
 // Fills a panel with the start vectors of 8 columns.
 KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* keys, u64 seed, i64 first_column,
        i64 target, f64* crosses) {
@@ -108,10 +127,11 @@ KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* key
 // Panel `target` = the adjacency matrix times panel `source`, less its parts along the panels from
 // `known` up to `source`. By symmetry, those were found when these panels were multiplied.
 KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
-       const i32* indices, const f64* projected, i64 known, i64 source, i64 target, i64 first, f64* crosses) {
+       const i32* indices, const i32* order, const f64* projected, i64 known, i64 source, i64 target, i64 first, f64* crosses) {
   f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
-    multiply_rows(indptr + tile.first_member, indices, tile.rows, panels[source], panels[target], partial);
+    multiply_rows(indptr + tile.first_member, indices, order + tile.rows_before, tile.rows, panels[source],
+                  panels[target], partial);
     const Blocks<const f64> projection = {projected + tile.slot * n_panels * n_panels * BLOCK, n_panels};
     const i64 start = tile.rows.begin * PANEL;
     for (i64 panel = known; panel < source; ++panel) {

@@ -9,6 +9,7 @@ constexpr int PANEL = 8, BLOCK = PANEL * PANEL;
 constexpr int OWNED = ONE_LANE ? PANEL : 1;  // entries of a row that one lane holds
 constexpr int SHARERS = PANEL / OWNED;       // lanes that hold one row
 constexpr int SQUAD_ROWS = WARP / SHARERS;
+constexpr i64 ROWS_AHEAD = 128;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 
 DEVICE int first_owned() { return Team::lane() % SHARERS * OWNED; }
@@ -47,11 +48,15 @@ template <class Real> struct Part {
 };
 
 // The sum of a few of the rows that `indices` names, dealt over a squad.
-template <class Real> DEVICE Part<Real> sum_run(const Real* panel, const i32* indices, Span arcs) {
+// Meanwhile it fetches the indices that lie `ahead` entries further on.
+template <class Real> DEVICE Part<Real> sum_run(const Real* panel, const i32* indices, Span arcs, i64 ahead) {
   Part<Real> sums[4] = {};
   i64 arc = arcs.begin + Squad::lane() / SHARERS;
-  for (; arc + 3 * SQUAD_ROWS < arcs.end; arc += 4 * SQUAD_ROWS)
+  for (; arc + 3 * SQUAD_ROWS < arcs.end; arc += 4 * SQUAD_ROWS) {
+    prefetch(indices + arc + ahead);
     for (int k = 0; k < 4; ++k) sums[k].add(Part<Real>::load(panel, indices[arc + k * SQUAD_ROWS]));
+  }
+  prefetch(indices + arcs.end + ahead);
   // The last rows are weighted by 0 or 1, which costs less than a mispredicted loop.
   for (int k = 0; k < 3 && arcs.size() > 0; ++k, arc += SQUAD_ROWS)
     sums[k].add(Part<Real>::load(panel, indices[smaller(arc, arcs.end - 1)]), arc < arcs.end);
@@ -59,11 +64,11 @@ template <class Real> DEVICE Part<Real> sum_run(const Real* panel, const i32* in
 }
 
 // The same for any number of rows.
-template <class Real> DEVICE Part<Real> sum_rows(const Real* panel, const i32* indices, Span arcs) {
-  if (arcs.size() <= 4 * RUN) return sum_run(panel, indices, arcs);
+template <class Real> DEVICE Part<Real> sum_rows(const Real* panel, const i32* indices, Span arcs, i64 ahead) {
+  if (arcs.size() <= 4 * RUN) return sum_run(panel, indices, arcs, ahead);
   Part<f64> total = {};
   for (i64 begin = arcs.begin; begin < arcs.end; begin += 4 * RUN)
-    total.add(sum_run(panel, indices, {begin, smaller(begin + 4 * RUN, arcs.end)}).template as<f64>());
+    total.add(sum_run(panel, indices, {begin, smaller(begin + 4 * RUN, arcs.end)}, 4 * RUN).template as<f64>());
   return total.as<Real>();
 }
 
@@ -73,6 +78,7 @@ template <class Real> DEVICE void cross(const Real* left, const Real* right, Spa
   for (i64 begin = rows.begin; begin < rows.end; begin += RUN * SQUAD_ROWS) {
     Part<Real> sums[PANEL] = {};
     for (i64 row : squad_rows({begin, smaller(begin + RUN * SQUAD_ROWS, rows.end)})) {
+      prefetch(left + (row + ROWS_AHEAD) * PANEL);
       const Part<Real> part = Part<Real>::load(right, row);
       for (int i = 0; i < PANEL; ++i) sums[i].add(part, left[row * PANEL + i]);
     }
@@ -98,6 +104,7 @@ DEVICE void add_product(const Real* __restrict__ panel, Weight weight, i64 n_row
   for (int i = 0; i < PANEL; ++i)
     for (int j = 0; j < OWNED; ++j) ((Real*)&weights[i].own)[j] = weight(i, first_owned() + j);
   for (i64 row : team_rows({0, n_rows})) {
+    prefetch(panel + (row + ROWS_AHEAD) * PANEL);
     Part<Real> sum = Part<Real>::load(sums, row);
     for (int i = 0; i < PANEL; ++i) sum.add(weights[i], panel[row * PANEL + i]);
     sum.store(sums, row);

@@ -62,8 +62,9 @@ DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, 
       const Span part = {left.begin, smaller(left.end, whole.end)};
       set.load(members + whole.begin, whole.size());
       for (i64 member : team.by_squad(part)) {
-        const i32* coming = indices + indptr[members[smaller(member + 2, whole.end - 1)]];
-        for (int line = 0; line < 4; ++line) prefetch(coming + 16 * line);
+        prefetch(indptr + members[smaller(member + 8, whole.end - 1)]);
+        const Span coming = segment(indptr, members[smaller(member + 3, whole.end - 1)]);
+        for (i64 arc = 0; arc < smaller(coming.size() + 15, 256LL); arc += 16) prefetch(indices + coming.begin + arc);
         const Span arcs = segment(indptr, members[member]);
         visit(member, Row{indices + arcs.begin, arcs.size()}, set);
       }
@@ -83,6 +84,7 @@ DEVICE void keep_members(Row row, const Bitmap bitmap, i32* kept, i64 count) {
   }
   for (i64 place = 0; place < count; ++row.nodes) {
     const i32 node = *row.nodes;
+    prefetch(row.nodes + 256);
     kept[place] = node;
     place += bitmap.has(node);
   }
@@ -95,7 +97,7 @@ KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, cons
     if (row.is_searched(set))
       for (i64 rank : Squad::range(set.size)) count += row.has(set.nodes[rank]);
     else
-      for (i64 i : Squad::range(row.size)) count += set.bitmap.has(row.nodes[i]);
+      for (i64 i : Squad::range(row.size)) prefetch(row.nodes + i + 256), count += set.bitmap.has(row.nodes[i]);
     count = Squad::sum(count);
     if (Squad::leader()) degrees[member] = count;
   });

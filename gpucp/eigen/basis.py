@@ -15,7 +15,7 @@ from gpucp.ragged import Ragged, offsets_from_sizes
 from gpucp.subgraphs import Subgraphs
 
 PANEL = 8  # as in kernels/panels.h
-STRIP = 128  # as in kernels/eigen_tiles.cu
+STRIP, LENGTH_CLASSES = 128, 128  # as in kernels/eigen_tiles.cu
 BLOCK_BYTES = 8 * PANEL * PANEL
 TRIANGLE_BYTES = 3 * BLOCK_BYTES + 8 * PANEL  # `Triangle` in kernels/eigen_projected.cu
 TILE_TEAM = 256
@@ -39,7 +39,7 @@ class Shape:
     @classmethod
     def of(cls, d: int, tolerance: float) -> Shape:
         width = divide_up(d, PANEL)
-        return cls(width, 2 * width, 6 * width, np.dtype(np.float32 if tolerance >= FLOAT32_TOLERANCE else np.float64))
+        return cls(width, 2 * width, 8 * width, np.dtype(np.float32 if tolerance >= FLOAT32_TOLERANCE else np.float64))
 
     @property
     def n_panels(self) -> int:
@@ -72,6 +72,11 @@ class Basis:
         self.inputs = xp.empty((n_slots, 2), np.int64)
         self.weights = xp.empty((n_slots, shape.kept, n_panels * PANEL, PANEL), np.float64)
         self._longest = xp.empty(n_slots, np.float64)
+        self._order = xp.empty(len(panels) // shape.row_bytes, np.int32)
+        self.device.launch(
+            "eigen_tiles.order_rows", Grid(len(self.tiles), fast=(4 * LENGTH_CLASSES,)),
+            tiles=self.tiles, indptr=problem.subgraphs.indptr, order=self._order,
+        )  # fmt: skip
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -91,7 +96,8 @@ class Basis:
         self._on_tiles(
             "multiply", (TILE_TEAM // WARP * PANEL * 8,),
             active=active, indptr=self.problem.subgraphs.indptr, indices=self.problem.subgraphs.indices,
-            projected=self.projected, known=known, source=source, target=target, first=first, crosses=self.crosses,
+            order=self._order, projected=self.projected,
+            known=known, source=source, target=target, first=first, crosses=self.crosses,
         )  # fmt: skip
         self.orthonormalize(active, target, known=known, source=source, first=first)
 

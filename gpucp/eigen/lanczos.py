@@ -14,8 +14,8 @@ MAX_STEPS = 10_000
 # Shares of the tolerance: the residual to iterate to, and the gap below which eigenvalues are repeats.
 RESIDUAL_SHARE = 0.5
 TIE_SHARE = 0.25
-# Enough rows to fill the device, and on the host few enough to stay in the cache.
-ROWS_PER_TEAM = 2**16
+# A group is large enough to hide the cost of its launches.
+ROWS_PER_TEAM = 2**17
 
 
 def solve_lanczos(problem: Problem, chosen: Array, sizes: Array, tolerance: float) -> None:
@@ -37,6 +37,7 @@ def _iterate(basis: Basis, tolerance: float) -> Array:
     width = shape.width
     ritz_values: Array = xp.zeros((len(basis), shape.kept * PANEL), np.float64)
     active = xp.ones(len(basis), np.bool_)
+    pauses = xp.zeros(len(basis), np.int32)
     for panel in range(width):
         basis.draw(panel, panel)
         basis.orthonormalize(None, panel)
@@ -54,7 +55,7 @@ def _iterate(basis: Basis, tolerance: float) -> Array:
             "find_ritz_pairs", symmetric_grid(len(basis), applied * PANEL, shape.kept * PANEL),
             width=width, applied=applied, restart=restart, d=problem.d, positive=problem.positive,
             tolerance=RESIDUAL_SHARE * tolerance, tie=TIE_SHARE * tolerance,
-            projected=basis.projected, active=active, ritz_values=ritz_values,
+            projected=basis.projected, active=active, pauses=pauses, ritz_values=ritz_values,
         )  # fmt: skip
         if not bool(active.any()):
             return ritz_values
