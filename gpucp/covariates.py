@@ -39,7 +39,8 @@ def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[
     filled = len(column) - column.null_count
     if len(labels) > MIN_ID_LIKE and 2 * len(labels) > filled:
         raise InputError(
-            f"{what} looks like an id or free text, with {len(labels):,} different values in {filled:,} rows; {LEAVE_OUT}"
+            f"{what} looks like an id or free text, with {len(labels):,} different values in {filled:,} rows; "
+            + LEAVE_OUT
         )
     if len(labels) > MAX_CATEGORIES:
         raise InputError(f"{what} has {len(labels):,} categories and the limit is {MAX_CATEGORIES}; {LEAVE_OUT}")
@@ -74,10 +75,11 @@ def encode_classes(column: Column, what: str, nodes: NameNodes) -> tuple[Array, 
 def raw_values(column: Column) -> Array:
     """Numbers as float64 with NaN where some are missing, and anything else as objects with None."""
     column = arrow.plain(column)
+    inexact = pa.types.is_integer(column.type) and np.abs(arrow.to_numpy(column) / 2**53).max(initial=0) >= 1
+    if inexact or (pa.types.is_boolean(column.type) and column.null_count):
+        return np.fromiter(column.to_pylist(), object, len(column))
     if arrow.is_number(column) and column.null_count:
         return _numbers(column, "")
-    if pa.types.is_boolean(column.type) and column.null_count:
-        return np.fromiter(column.to_pylist(), object, len(column))
     return arrow.to_numpy(column)
 
 
@@ -153,5 +155,5 @@ def _refuse_respellings(labels: list[str], what: str) -> None:
         first = seen.setdefault(re.sub(r"\.$", "", unicodedata.normalize("NFKC", label).casefold()), label)
         if first != label:
             raise InputError(
-                f"{what} has both {name_some([first, label], 2)}: spell one category one way, or rename one if they differ"
+                f"{what} has both {name_some([first, label], 2)}: spell them alike, or rename one if they differ"
             )

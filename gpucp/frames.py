@@ -38,13 +38,13 @@ class Frame:
 def as_frame(X: Any) -> Frame:
     if isinstance(X, Mapping):
         return _from_mapping(X)
-    if hasattr(X, "column_names"):  # an Arrow table needs no translation
+    if hasattr(type(X), "column_names"):  # an Arrow table needs no translation
         return _named(X.column_names, X.num_rows, X.column)
     if hasattr(type(X), "columns"):
         return _from_narwhals(X)
     if index_of(X) is not None or hasattr(X, "to_arrow"):  # a lone series
         return _named(["x0" if X.name is None else X.name], len(X), lambda _: X, index_of(X))
-    if isinstance(X, str) or not hasattr(X, "shape") and not isinstance(X, list | tuple):
+    if not (hasattr(X, "shape") or isinstance(X, list | tuple)):
         raise InputError(f"X must be an array, a dict of columns or a dataframe, got {type(X).__name__}")
     values = host_values(X.toarray() if hasattr(X, "toarray") else X, "X")
     if values.dtype.names:
@@ -66,7 +66,7 @@ def index_of(values: Any) -> Any:
 
 def host_values(values: Any, what: str) -> Array:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64).filled(np.nan)
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data)
     try:
         array = to_host(values)
     except (ValueError, TypeError) as error:
@@ -95,7 +95,7 @@ def as_column(values: Any, what: str) -> Column:
         return frame.column(frame.names[0])
     if hasattr(values, "to_arrow"):  # Polars and cuDF
         values = values.to_arrow()
-    elif hasattr(values, "array") and not isinstance(values.dtype, np.dtype):
+    elif hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):
         try:
             values = pa.Array.from_pandas(values)
         except pa.ArrowException:  # sparse, or categories of mixed kinds

@@ -9,6 +9,7 @@ PyArrow is imported only where ids are not plain integers in a dense range.
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -78,7 +79,7 @@ class NodeIds:
         for known in candidates.tolist():
             if (wanted := spellings.get(_loosely(known))) is not None and str(wanted) != str(known):
                 zeros_only = str(wanted).lstrip("0") == str(known).lstrip("0")
-                cause = "leading zeros" if zeros_only else "letter case and spaces"
+                cause = "leading zeros" if zeros_only else "letter case, spaces and the encoding of accents"
                 return f" ({name_some([wanted])} is not {name_some([known])}: {cause} are part of an id)"
         return ""
 
@@ -175,8 +176,6 @@ def _id_column(ids: Any, what: str) -> Any:
         ids = ids.array.__arrow_array__() if hasattr(ids.array, "__arrow_array__") else ids.astype(object)
     if hasattr(ids, "null_count"):
         return _from_arrow(ids, what)
-    if isinstance(ids, range):
-        return _from_objects(list(ids), what)
     if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
         ids = [ids]
     if not hasattr(ids, "dtype"):  # NumPy would round a list's large integers if one float were among them
@@ -212,7 +211,7 @@ def _from_arrow(column: Any, what: str) -> Any:
 
 def _from_objects(values: list[Any], what: str) -> Any:
     types = set(map(type, values))
-    if all(issubclass(kind, Integral) and kind is not bool for kind in types):
+    if all(issubclass(kind, Integral) for kind in types) and bool not in types:
         if not values or -INT64_MAX - 1 <= int(min(values)) <= int(max(values)) <= INT64_MAX:
             return np.array(values, np.int64)
     elif types == {float}:
@@ -303,4 +302,4 @@ def _parse_integers(text: Any) -> tuple[Array, Array]:
 
 
 def _loosely(value: Any) -> str:
-    return str(value).strip().lstrip("0").casefold()
+    return unicodedata.normalize("NFKC", str(value)).strip().lstrip("0").casefold()

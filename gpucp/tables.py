@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.errors import InputError, name_some
 from gpucp.frames import Frame, as_column, as_frame, flat_values, index_of
 from gpucp.ids import NodeIds, encode
+
+if TYPE_CHECKING:
+    from gpucp.graph import Graph
 
 SAY_IDS = "pass ids= with the name of the id column or the id of each row"
 
@@ -69,7 +72,7 @@ class _Match:
 
         return values.take(arrow.from_numbers(self.rows))
 
-    def name(self, picked: Array) -> str:
+    def name(self, picked: Any) -> str:
         return name_some(self.node_ids.take(np.unique(self.nodes[picked])))
 
     def spread(self, values: Array, what: str | Sequence[str]) -> Array:
@@ -125,7 +128,8 @@ def join_nodes(
     classes, target = None, np.full(n_nodes, np.nan)
     if sources.target is not None and target_match is not None:
         classes, target = _target(sources.target, sources.target_name, target_match, classify)
-    names, covariates, extras = [], np.empty((n_nodes, 0)), {}
+    names: list[str] = []
+    covariates, extras = np.empty((n_nodes, 0)), {}
     if frame is not None and match is not None:
         names, covariates = _covariates(frame, _feature_columns(frame, features, sources.reserved), match)
         for wanted in columns:
@@ -147,6 +151,23 @@ def table_ids(X: Any, y: Any, ids: Any = None) -> Array:
     if rows is None:
         return np.empty(0, np.int64)
     return np.arange(rows.n_rows) if rows.ids is None else encode(rows.ids, what=rows.what)[0].values
+
+
+def with_table_nodes(graph: Graph, X: Any, y: Any, ids: Any = None) -> Graph:
+    """The graph, with the table's other ids as isolated nodes.
+
+    Once they are nodes, every row matches, so a wrong id column or a row of totals is refused here.
+    """
+    sources = _sources(X, y, ids)
+    rows = sources.rows or sources.target_rows
+    if rows is None or rows.ids is None or not _match(graph.node_ids, rows).unmatched:
+        return graph
+    known = encode(rows.ids, what=rows.what)[0]
+    if known.are_text and not graph.node_ids.are_text:
+        words = [value for value in known.values if not value.removeprefix("-").isdecimal() or value[0] == "0" != value]
+        if words:
+            raise InputError(f"{rows.what} has {name_some(words)}, but the graph's ids are plain integers")
+    return graph.with_nodes(known.values)
 
 
 def _sources(X: Any, y: Any, ids: Any) -> _Sources:

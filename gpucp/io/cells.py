@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import pyarrow as pa
@@ -39,7 +38,7 @@ def id_text(column: Column) -> Column:
     """Tidy ids. Among numbers, every spelling of "missing" is null; among names, "Nan" is a name."""
     distinct = pc.unique(column).drop_null()
     missing = arrow.matches(distinct, MISSING_AMONG_VALUES)
-    if missing.any() and (missing | arrow.matches(distinct, NUMBER)).all():
+    if 0 < missing.sum() < len(missing) and (missing | arrow.matches(distinct, NUMBER)).all():
         return arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
     return column
 
@@ -52,14 +51,16 @@ def typed(column: Column, decimal: str = ".") -> Column:
     if column.null_count == len(column):
         return column.cast(pa.float64())
     with suppress(pa.ArrowInvalid):
+        column.slice(0, 64).cast(pa.int64())  # a cast that fails is slow
         integers = column.cast(pa.int64())
-        return integers if integers.cast(column.type).equals(column) else _as_floats_unless_padded(column)
+        if integers.cast(column.type).equals(column):
+            return integers
     values = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
     if values.null_count > column.null_count and not arrow.is_text(result := typed(values, decimal)):
         return result
-    if _all(values, r"-?[0-9]+"):
+    if _all(values, r"-?[0-9]+") and _any(values, r"^-?0[0-9]|[0-9]{19}"):
         return values
-    if _all(values, ANY_NUMBER) and (numbers := as_numbers(values, decimal)) is not None:
+    if (numbers := as_numbers(values, decimal)) is not None:
         return numbers
     if _all(values, "(?i:true|false)"):
         return values.cast(pa.bool_())
@@ -75,19 +76,21 @@ def as_numbers(column: Column, decimal: str = ".") -> Column | None:
     if decimal == "." and _all(column, NUMBER):
         return column.cast(pa.float64())
     marks = decimal_marks(column)
-    if decimal == "." and marks != {"."}:  # "1,234" is never taken for a thousand without a second sign
+    # "1,234" is never taken for a thousand unless the column shows it.
+    if decimal not in marks or (decimal == "." and "," in marks and _any(column, ",")):
         return None
-    if decimal not in marks:
-        return None
+    column = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
     digits = pc.replace_substring(_ungrouped(column), "," if decimal == "." else ".", "")
-    return pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    with suppress(pa.ArrowInvalid):
+        return pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    return None
 
 
 def decimal_marks(column: Column) -> set[str]:
     """The decimal marks under which all of the text is numbers."""
-    if not _all(column, ANY_NUMBER):
+    if not _all(column, f"{ANY_NUMBER}|{MISSING_AMONG_VALUES}"):
         return set()
-    column = _ungrouped(column)
+    column = _ungrouped(arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES)))
     whole = r"[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{thousands}[0-9]{{3}})+)(?:\{decimal}[0-9]*)?"
     return {
         decimal
@@ -108,7 +111,7 @@ def choose_decimals(columns: dict[str, Column], delimiter: str) -> dict[str, str
         if len(options) == 2 and len(evident) == 1:
             options = evident
         elif len(options) == 2 and (delimiter == ";" or _any(marked[name], ",")):
-            example = _first(marked[name].drop_null().to_pylist(), ".,")
+            example = marked[name].filter(pc.match_substring_regex(marked[name], "[.,]"))[0].as_py()
             raise InputError(
                 f"column {name!r}: {example!r} could have a decimal mark or a thousands separator; "
                 "save the file with commas between fields, decimal points and no thousands separators"
@@ -117,18 +120,10 @@ def choose_decimals(columns: dict[str, Column], delimiter: str) -> dict[str, str
     return chosen
 
 
-def _as_floats_unless_padded(column: Column) -> Column:
-    return column.cast(pa.float64()) if _all(column, r"0|-?[1-9][0-9]{0,14}|-0") else column
-
-
 def _ungrouped(column: Column) -> Column:
     if _any(column, f"[−{SPACES_IN_NUMBERS}]"):
         return pc.replace_substring(pc.replace_substring_regex(column, f"[{SPACES_IN_NUMBERS}]", ""), "−", "-")
     return column
-
-
-def _first(texts: Iterable[str], characters: str) -> str:
-    return next(text for text in texts if any(character in text for character in characters))
 
 
 def _all(column: Column, pattern: str) -> bool:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from gpucp import arrow
 from gpucp.arrow import Column
 from gpucp.errors import InputError
 from gpucp.io import cells
-from gpucp.io.files import parsing
+from gpucp.io.files import line_at, parsing
 
 DELIMITERS = "\t;|,"  # on a tie the earlier wins: a file with semicolons may have a decimal comma in every row
 SAMPLE_ROWS = 200
@@ -29,6 +28,8 @@ BLOCK_BYTES = 1 << 22
 COMMENT = re.compile(r"[#%]|```|\"?sep=.\"?$")
 NUMBER = re.compile(cells.ANY_NUMBER)
 MISSING = re.compile(cells.MISSING_AMONG_VALUES)
+QUOTED = r'(?<![^,;|\s])"(?:[^"]|"")*"'
+LINE = re.compile(rf"(?:[#%][^\r\n]*|(?:{QUOTED}|[^\r\n])*)(?:\r\n?|\n|\Z)".encode())
 SPACED_NUMBERS = re.compile(r"\s*[0-9]+ +[0-9]+(\s|$)")
 
 
@@ -55,20 +56,26 @@ class Delimited:
         if not data.isascii():
             data.decode()  # raises unless it is UTF-8
         if (nul := data.find(b"\0")) >= 0:
-            line = data.count(b"\n", 0, nul) + 1
-            raise InputError(f"line {line} holds a NUL character: the file is damaged or is not UTF-8 text")
+            raise InputError(f"line {line_at(data, nul)} holds a NUL: the file is damaged or is not UTF-8 text")
         self.data, self.delimiter = data, _find_delimiter([text for _, _, text in _sample(data)])
-        if self.delimiter == " ":
+        if self.delimiter == " " and _single_spaced(data[:SAMPLE_BYTES]) != data[:SAMPLE_BYTES].rstrip(b" "):
             self.data = _single_spaced(data)
         self.comments: list[str] = []
         rows = self._sample_rows()
         if not rows:
             raise InputError("the file has no rows")
         self.width = _usual([len(row.cells) for row in rows])
-        first = self._find_first(rows)
-        self.titles, self.first, self.rest = rows[:first], rows[first], rows[first + 1 :]
+        self.titles: list[Row] = []
+        self.first, *self.rest = rows
+        self.skip(self._find_first(rows))
 
-    @cached_property
+    def skip(self, count: int) -> None:
+        """Takes this many more rows for titles."""
+        rows = [self.first, *self.rest]
+        self.titles += rows[:count]
+        self.first, *self.rest = rows[count:]
+
+    @property
     def numeric_columns(self) -> list[int]:
         """The columns that hold numbers below the first row."""
         return _numeric_columns(self.rest, self.width)
@@ -96,13 +103,13 @@ class Delimited:
 
     def read_text(self, start: int) -> list[Column]:
         """Every column from this byte on as tidy text, without the empty rows."""
-        body = self.data[start:]
-        if b"\n#" in body or b"\n%" in body or b"```" in body[-16:]:
-            body = re.sub(rb"(?m)^(?:[#%]+(?: [^\r\n\"]*)?|```)(?=\r?$)", self._drop_comment, body)
+        body = _single_spaced(self.data[start:]) if self.delimiter == " " else self.data[start:]
+        if b"#" in body or b"%" in body or b"`" in body:
+            body = re.sub(rb'(?<![^\r\n])(?:[#%]+(?: [^\r\n"]*)?|```)(?![^\r\n])', self._drop_comment, body)
         if not body or body.isspace():
             return [arrow.from_texts([])] * self.width
         if body.count(b'"') % 2:
-            self._refuse_bad_row(start)
+            self._refuse_bad_row(body, line_at(self.data, start))
         types = dict.fromkeys(range(self.width), pa.large_string())
         with parsing("table"):
             try:
@@ -112,7 +119,7 @@ class Delimited:
                 try:
                     columns = self._parse(pa.py_buffer(re.sub(blank, b"", body) + b"\n"), types, True)
                 except pa.ArrowInvalid:
-                    self._refuse_bad_row(start)
+                    self._refuse_bad_row(body, line_at(self.data, start))
                     raise
         columns = [cells.tidy(column) for column in columns]
         if all(column.null_count for column in columns):
@@ -140,22 +147,21 @@ class Delimited:
         )
         return list(table.columns)
 
-    def _refuse_bad_row(self, start: int) -> None:
+    def _refuse_bad_row(self, body: bytes, first_line: int) -> None:
         """PyArrow names no line, and lets an open quote swallow the rest of the file."""
-        above, line = len(self.data[:start].splitlines()), 0
-        lines = (text.decode() for text in self.data[start:].splitlines(keepends=True))
+        line, lines = first_line, (text.decode() for text in body.splitlines(keepends=True))
         reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
         try:
             for row in reader:
-                if len(row) != self.width and any(map(str.strip, row)) and not COMMENT.match(row[0]):
+                if len(row) != self.width and any(map(str.strip, row)):
                     raise InputError(
-                        f"line {above + line + 1} ({self.delimiter.join(row)[:60]!r}) has {len(row)} fields "
+                        f"line {line} ({self.delimiter.join(row)[:60]!r}) has {len(row)} fields "
                         f"where other rows have {self.width}: the file is truncated or the row is malformed"
                     )
-                line = reader.line_num
+                line = first_line + reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"line {above + line + 1} has an unclosed or stray quote: the file is truncated or malformed"
+                f"line {line} has an unclosed or stray quote: the file is truncated or malformed"
             ) from error
 
     def _sample_rows(self) -> list[Row]:
@@ -182,29 +188,44 @@ class Delimited:
         labels = []
         for position, row in enumerate(rows[:30]):
             if len(row.cells) == self.width and numeric:
-                values = [row.cells[i] for i in numeric]
-                if any(map(NUMBER.fullmatch, values)) and not any(map(is_word, values)):
+                if _holds_values(row, numeric) or NUMBER.fullmatch(row.cells[0]):
                     break
-                if not any(map(NUMBER.fullmatch, values)):
+                if not any(NUMBER.fullmatch(row.cells[i]) for i in numeric):
                     labels.append(position)
         if labels and rows[best := max(labels, key=lambda i: rows[i].filled)].filled > 1:
             first = best
         else:
             most = max(row.filled for row in rows if len(row.cells) == self.width)
             first = next(i for i, row in enumerate(rows) if len(row.cells) == self.width and _is_full(row, most))
-        if first and len((above := rows[first - 1]).cells) == self.width - 1:
-            quoted = self.data[above.start : above.start + 1] == b'"'
-            values_follow = any(NUMBER.fullmatch(cell) for cell in rows[first].cells)
-            if values_follow and (self.width > 2 or quoted) and all(map(is_word, above.cells)):
-                first -= 1
+        if first and self._is_short_header(rows[first - 1], rows[first:]):
+            first -= 1
+        elif first and _holds_values(rows[first], numeric):
+            raise self._misfit(rows[first - 1])
         for row in rows[:first]:
             if NUMBER.fullmatch(next(filter(None, row.cells))):
-                raise InputError(f"{row} has {row.filled} fields where other rows have {self.width}")
+                raise self._misfit(row)
         return first
+
+    def _is_short_header(self, row: Row, below: list[Row]) -> bool:
+        """R gives its quoted row names no heading, and some exports end only the data rows with a separator."""
+        if len(row.cells) != self.width - 1 or not all(map(is_word, row.cells)):
+            return False
+        if not any(map(NUMBER.fullmatch, below[0].cells)):
+            return False
+        quoted = all(self.data[each.start : each.start + 1] == b'"' for each in (row, *below))
+        return quoted or not any(each.cells[-1] for each in below)
+
+    def _misfit(self, row: Row) -> InputError:
+        return InputError(f"{row} has {row.filled} fields where the rows below have {self.width}")
 
 
 def is_word(cell: str) -> bool:
     return not NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
+
+
+def _holds_values(row: Row, numeric: list[int]) -> bool:
+    values = [row.cells[i] for i in numeric]
+    return any(map(NUMBER.fullmatch, values)) and not any(map(is_word, values))
 
 
 def _is_full(row: Row, most: int) -> bool:
@@ -227,7 +248,7 @@ def _sample(data: bytes) -> list[tuple[int, int, str]]:
     lines = data[:SAMPLE_BYTES]
     sample: list[tuple[int, int, str]] = []
     line, rows = 1, 0
-    for match in re.finditer(rb'(?:[#%][^\r\n]*|(?:(?<![^,;|\s])"(?:[^"]|"")*"|[^\r\n])*)(?:\r\n?|\n|\Z)', lines):
+    for match in LINE.finditer(lines):
         if rows == SAMPLE_ROWS or (match.end() == len(lines) < len(data) and sample):
             break
         if (text := match[0].decode(errors="replace")).strip():
@@ -239,13 +260,14 @@ def _sample(data: bytes) -> list[tuple[int, int, str]]:
 
 def _split(text: str, delimiter: str) -> list[str]:
     text = text.strip() if delimiter == " " else text.rstrip("\r\n")
+    text = text.replace("\r", " ").replace("\n", " ")
     with parsing("table", csv.Error):
         return [cell.strip() for cell in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
 
 
 def _find_delimiter(lines: list[str]) -> str:
     """The separator that gives the most rows the same number of fields."""
-    lines = [line for line in lines if not COMMENT.match(line)] or lines
+    lines = [re.sub(QUOTED, "x", line) for line in [line for line in lines if not COMMENT.match(line)] or lines]
 
     def share(delimiter: str) -> float:
         widths = [len(_split(line.replace("\t", " ") if delimiter == " " else line, delimiter)) for line in lines]

@@ -23,7 +23,7 @@ from gpucp.io.tables import find_column, is_unnamed, refuse_repeated_names
 WeightChoice: TypeAlias = str | Literal[False] | None
 
 SAY_HEADER = "pass header=True or header=False (--header or --no-header)"
-SAY_COLUMNS = "name the two ends with source= and target= (--source-column and --target-column)"
+SAY_COLUMNS = "name the two ends with source= and target= (--edge-columns)"
 SOURCE_WORDS = {"source", "src", "from", "sender", "ego", "follower", "origin", "recruiter", "nominator", "citing"}
 TARGET_WORDS = {"target", "tgt", "dst", "dest", "destination", "to", "receiver", "recipient", "alter", "followee"}
 TARGET_WORDS |= {"followed", "friend", "recruit", "nominee", "cited", "neighbor", "neighbour"}
@@ -57,10 +57,11 @@ class Choices:
 def edges_of_table(table: Any, choices: Choices) -> Edges:
     names = table.column_names
     refuse_repeated_names(names)
-    ends, weight = _choose_ends(names, choices), _choose_weight(names, choices, named=True)
+    (source, target), weight = _choose_ends(names, choices), _choose_weight(names, choices, named=True)
     kind = _position(names, "type")
     return Edges(
-        *(_ids(table.column(i), names[i]) for i in ends),
+        _ids(table.column(source), names[source]),
+        _ids(table.column(target), names[target]),
         None if weight is None else _weights(table.column(weight), names[weight], ","),
         None if kind is None else _two_way(table.column(kind)),
     )
@@ -70,20 +71,23 @@ def edges_of_text(text: Delimited, choices: Choices) -> Edges:
     comments = "\n".join(text.comments).lower()
     if re.match(r"%\s*bip\b", comments):
         raise InputError("this KONECT graph is bipartite, so an id means different nodes in its two columns")
+    _skip_to_known_header(text)
     has_header = _has_header(text, choices)
     if text.titles and not has_header:
         raise InputError(f"{text.titles[0]} is neither a comment nor an edge of {text.width} fields")
     names, named = _names(text, has_header)
     ends, weight = _choose_ends(names, choices, named), _choose_weight(names, choices, named)
-    if not named and choices.weight is None and (weight not in text.numeric_columns or " unweighted" in comments):
-        weight = weight if not text.rest and weight and NUMBER.fullmatch(text.first.cells[weight]) else None
+    if not named and choices.weight is None and weight is not None:
+        is_numeric = NUMBER.fullmatch(text.first.cells[weight]) or weight in text.numeric_columns
+        weight = weight if is_numeric and not re.match(r"%\s*a?sym\s+unweighted", comments) else None
     kind = _position(names, "type")
     others = [i for i in (weight, kind) if i is not None and i not in ends]
 
     start = text.first.end if has_header else text.first.start
-    quick = text.read_integers(start, ends, others) if set(ends) <= set(text.numeric_columns) else None
+    numeric = not text.rest or set(ends) <= set(text.numeric_columns)
+    quick = text.read_integers(start, ends, others) if numeric else None
     columns = dict(zip([*ends, *others], quick, strict=True) if quick else enumerate(text.read_text(start)))
-    if not named and choices.source is None and len(columns[0]) == text.width > 2:
+    if not named and choices.source is None and _is_square_of_bits(text):
         raise InputError(
             f"{text.width} rows of {text.width} values look like an adjacency matrix; if not, {SAY_COLUMNS}"
         )
@@ -95,6 +99,11 @@ def edges_of_text(text: Delimited, choices: Choices) -> Edges:
     _check_declared_count(comments, len(sources))
     nodes = _declared_nodes(comments, sources, targets) if quick else ()
     return Edges(sources, targets, weights, _declared_two_way(comments) if two_way is None else two_way, nodes)
+
+
+def _is_square_of_bits(text: Delimited) -> bool:
+    rows = [text.first, *text.rest]
+    return len(rows) == text.width > 2 and all(cell in ("0", "1") for row in rows for cell in row.cells)
 
 
 def _names(text: Delimited, has_header: bool) -> tuple[list[str], bool]:
@@ -111,6 +120,16 @@ def _names(text: Delimited, has_header: bool) -> tuple[list[str], bool]:
     return [str(i + 1) for i in range(text.width)], False
 
 
+def _skip_to_known_header(text: Delimited) -> None:
+    """Above two columns of numbers, a note such as "Exported,today" is as full as the header."""
+    for count, row in enumerate([text.first, *text.rest]):
+        if any(map(NUMBER.fullmatch, row.cells)):
+            return
+        if (ends := _known_ends(row.cells)) and len(row.cells) == text.width:
+            text.skip(count if set(ends) <= set(text.numeric_columns) else 0)
+            return
+
+
 def _has_header(text: Delimited, choices: Choices) -> bool:
     if choices.header is not None:
         return choices.header
@@ -123,13 +142,16 @@ def _has_header(text: Delimited, choices: Choices) -> bool:
     if asked <= {name.casefold() for name in first if is_word(name)}:
         return True
     above_numbers = [first[i] for i in text.numeric_columns]
-    if above_numbers and all(map(is_word, above_numbers)):
-        return True
     known = _known_ends(first)
+    mixed = any(map(NUMBER.fullmatch, first)) or any(
+        is_word(row.cells[i]) for row in text.rest if len(row.cells) == text.width for i in text.numeric_columns
+    )
+    if above_numbers and all(map(is_word, above_numbers)) and (known or not mixed):
+        return True
     if not any(map(is_word, first)) or (above_numbers and not any(map(is_word, above_numbers)) and not known):
         return False
 
-    # Text above text: an id that comes again, or that is shaped like the others, shows an edge.
+    # An id that comes again, or that is shaped like the others, shows an edge.
     shapes = {re.sub(r"\d+", "0", cell) for row in text.rest for cell in row.cells[:2]}
     if all(re.search(r"\d", cell) and re.sub(r"\d+", "0", cell) in shapes for cell in first[:2]):
         return False
@@ -181,7 +203,8 @@ def _choose_ends(names: list[str], choices: Choices, named: bool = True) -> tupl
         return ends
     others = (*OTHER_NAMES, str(choices.weight).casefold())
     left = [i for i, name in enumerate(names) if not is_unnamed(name) and name.casefold() not in others]
-    if len(left) != 2:
+    one_end_absent = len(names) > 2 and any(name.casefold() in ("source", "target", "from", "to") for name in names)
+    if len(left) != 2 or one_end_absent:
         raise InputError(f"the columns are {name_some(names, 12)}; {SAY_COLUMNS}")
     return (left[1], left[0]) if names[left[1]].casefold() in SOURCE_WORDS else (left[0], left[1])
 

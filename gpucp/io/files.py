@@ -59,6 +59,10 @@ def read_parquet(data: bytes) -> Any:
         return pq.ParquetFile(pa.BufferReader(data)).read()
 
 
+def line_at(data: bytes, offset: int) -> int:
+    return len((data[:offset] + b".").splitlines())
+
+
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Starts every InputError's message with the path."""
@@ -67,7 +71,7 @@ def naming(path: Path) -> Iterator[None]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = line_at(error.object, error.start)
         raise InputError(f"{path}: line {line} is not UTF-8 text; save the file with the encoding UTF-8") from error
 
 

@@ -32,8 +32,9 @@ def read_matrix_market(data: bytes, weight: WeightChoice) -> Edges:
     from scipy.sparse import coo_array
 
     data = b"%%" + data.lstrip(b"%") + b"\n"  # Network Repository's banners have a single %
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     with parsing("Matrix Market file", OverflowError, RuntimeError):
-        rows, columns, entries, layout, field, symmetry = mminfo(io.BytesIO(data))
+        rows, columns, entries, _, field, symmetry = mminfo(io.BytesIO(data))
         if rows != columns or field == "complex":
             raise InputError(f"an adjacency matrix is real and square, not {field} and {rows} by {columns}")
         if entries > len(data):
