@@ -213,7 +213,7 @@ struct Team : Group<Team> {
     if (ONE_LANE) return value;
     const T* partial = publish(Squad::reduce(value, combine, site), Squad::leader(), squad_index(), site);
     T result = partial[0];
-    for (int squad = 1; squad < n_squads(); ++squad) result = combine(result, partial[squad]);
+    ROLLED for (int squad = 1; squad < n_squads(); ++squad) result = combine(result, partial[squad]);
     return result;
   }
   template <class T> DEVICE static Scan<T> scan(T value, int site = HERE) {
@@ -239,7 +239,7 @@ struct Team : Group<Team> {
     if (ONE_LANE) return own;
     const T* totals = publish(own.total, Squad::leader(), squad_index(), site);
     T total = 0;
-    for (int squad = 0; squad < n_squads(); ++squad) {
+    ROLLED for (int squad = 0; squad < n_squads(); ++squad) {
       if (squad == squad_index()) own.before += total;
       total += totals[squad];
     }

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from abc import ABC, abstractmethod
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -67,7 +67,7 @@ class Device(ABC):
         if not self.holds(value):
             raise TypeError(f"{kernel}: {parameter.name} is not an array on this {self.name} device")
         # A bool is stored as a byte, 0 or 1.
-        if value.dtype != parameter.dtype and (value.dtype, parameter.dtype) != (np.bool_, np.uint8):
+        if value.dtype != parameter.dtype and not (value.dtype == np.bool_ and parameter.dtype == np.uint8):
             raise TypeError(f"{kernel}: {parameter.name} must be {parameter.dtype}, got {value.dtype}")
         if not value.flags.c_contiguous:
             raise TypeError(f"{kernel}: {parameter.name} must be contiguous")
@@ -85,7 +85,7 @@ class Device(ABC):
             moved = type(moved)(self.move(item) for item in moved)
         elif hasattr(moved, "__dlpack__") and moved.dtype.kind in "biuf":
             moved = self.asarray(value)
-        return moved
+        return cast(T, moved)
 
     def check_fits(self, n_bytes: int, what: str) -> None:
         """Refuse an allocation that cannot succeed, before trying it."""

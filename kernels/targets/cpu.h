@@ -8,6 +8,7 @@
 #include "targets/types.h"
 
 #define DEVICE inline __attribute__((always_inline))
+#define ROLLED
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 // An entry point returns null, or the text of a fault that the target found.
 #define KERNEL(name, ...)                                                          \

@@ -4,6 +4,8 @@
 
 #define DEVICE __device__ __forceinline__
 #define HERE 0
+// Keeps the next loop a loop. Unrolled at every call of a collective, it can double compile time.
+#define ROLLED _Pragma("unroll 1")
 // The bound caps registers so that every team size the launcher allows can start.
 #define KERNEL(name, ...) \
   extern "C" __global__ void __launch_bounds__(512) name(const Team team, __VA_ARGS__)
