@@ -1,0 +1,271 @@
+"""Matplotlib plots of studies and of intervals. They follow the user's style and change none of it."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpucp.backend import Array, to_host
+from gpucp.classifier import ConformalClassifier
+from gpucp.display import format_cell
+from gpucp.errors import InputError, check_choice
+from gpucp.studies.summary import LABELS, Row, StudyResult
+
+if TYPE_CHECKING:
+    from gpucp.results import Intervals
+
+# A user's label is never mathematics or TeX.
+PLAIN = {"parse_math": False, "usetex": False}
+LABEL_COLUMNS, LABEL_LINES = 44, 3
+ERROR_BAR_SES = 2
+# A larger ratio of the largest value to the smallest gets a log axis.
+LINEAR_SPAN = 30
+# More intervals than this would share pixels.
+MOST_INTERVALS = 1000
+MARKERS = "osD^vP*"
+GUIDE, MISSED = "0.5", "#d62728"
+LEGEND_BELOW = {"loc": "upper center", "frameon": False, "fontsize": "small"}
+
+
+def require_extra(module: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError('plots and reports need Matplotlib and Jinja2: pip install ".[plots]"') from error
+
+
+def plot_study(result: StudyResult, kind: str = "coverage", ax: Any = None) -> Any:
+    """Draw "coverage", "width", "degree" or "wave" on `ax` or on a new figure, and return the axes.
+
+    Error bars reach two standard errors to each side.
+    """
+    if check_choice("kind", kind, ("coverage", "width", "degree", "wave")) in ("coverage", "width"):
+        rows = result.rows()
+        ax = _axes(ax, rows_height(rows))
+        (_draw_coverage if kind == "coverage" else _draw_widths)(ax, rows)
+        ax.set_yticks(range(len(rows)), _row_labels(rows), fontsize="small", **PLAIN)
+        ax.set_ylim(len(rows) - 0.5, -0.5)
+        ax.grid(axis="y", alpha=0.25)
+        return ax
+    rows = result.degree_rows() if kind == "degree" else result.wave_rows()
+    if not rows:
+        raise InputError('kind="wave" needs a design with waves, and a walk has none')
+    ax = _axes(ax, bands_height(result.rows()))
+    _draw_bands(ax, rows, kind)
+    return ax
+
+
+def rows_height(rows: Sequence[Row]) -> float:
+    """The inches that a "coverage" or "width" plot needs."""
+    lines = max(label.count("\n") + 1 for label in _row_labels(rows))
+    return 1.2 + len(rows) * (0.14 + 0.15 * lines)
+
+
+def bands_height(rows: Sequence[Row]) -> float:
+    """The inches that a "degree" or "wave" plot needs, with its legend."""
+    return 3 + 0.19 * sum(label.count("\n") + 1 for label in _row_labels(rows, " · ")) * (len(rows) > 1)
+
+
+def wrap_label(text: str, lines: int = LABEL_LINES) -> str:
+    """A long name loses its middle, since names of designs differ at their ends."""
+    text = "".join(character if character.isprintable() else " " for character in text)
+    half = (LABEL_COLUMNS - 4) * lines // 2
+    return textwrap.fill(text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}", LABEL_COLUMNS)
+
+
+def measure_name(rows: Sequence[Row]) -> str:
+    names = {"set size" if row["score"] in ConformalClassifier.scores else "interval width" for row in rows}
+    return " or ".join(sorted(names))
+
+
+def plot_intervals(intervals: Intervals, truth: Any = None, ax: Any = None) -> Any:
+    """Draw the intervals in the order of their predictions, and return the axes.
+
+    `truth` has a value, or NaN, for each of `intervals.nodes`. An infinite limit runs off the axes.
+    Of many nodes an evenly spaced thousand are drawn, and the legend's coverage still counts all.
+    """
+    if not len(intervals):
+        raise InputError("there are no intervals to plot")
+    truth = _checked_truth(truth, len(intervals))
+    levels = np.atleast_1d(intervals.confidence_level)
+    lower, upper = (limit.reshape(len(intervals), -1) for limit in (intervals.lower, intervals.upper))
+    covered, known = (lower <= truth[:, None]) & (truth[:, None] <= upper), ~np.isnan(truth)
+    ranks = np.linspace(0, len(intervals) - 1, min(len(intervals), MOST_INTERVALS)).round().astype(int)
+    shown, x = np.argsort(intervals.prediction, kind="stable")[ranks], ranks + 1
+
+    ax = _axes(ax, 5)
+    bottom, top = _fit_values(ax, np.column_stack([intervals.prediction, truth, lower, upper])[shown])
+    thickness = float(np.clip(300 / len(shown), 0.5, 5))
+    for shade, level in enumerate(np.argsort(-levels)):
+        facts = [f"{levels[level] * 100:g}% interval"]
+        if known.any():
+            facts.append(f"covers {covered[known, level].mean():.1%}")
+        if n_infinite := int((np.isinf(lower[:, level]) | np.isinf(upper[:, level])).sum()):
+            facts.append(f"{n_infinite:,} infinite")
+        ax.vlines(
+            x, *np.clip([lower[shown, level], upper[shown, level]], bottom, top), color="C0", linewidth=thickness,
+            alpha=0.25 + 0.35 * shade / len(levels), label=", ".join(facts),
+        )  # fmt: skip
+    ax.plot(x, intervals.prediction[shown], color="C0", marker="_" if len(x) < 50 else "", label="prediction")
+
+    inside = covered[:, levels.argmax()]
+    for chosen, marker, color, label in (
+        (inside[shown], ".", "0.25", "true value"),
+        ((known & ~inside)[shown], "x", MISSED, "true value, missed" + " at every level" * (len(levels) > 1)),
+    ):
+        if chosen.any():
+            ax.plot(x[chosen], truth[shown][chosen], marker, color=color, markersize=2.5 + thickness, label=label)
+    ax.set_xlabel("nodes, by prediction" + f" ({len(shown):,} of {len(intervals):,})" * (len(shown) < len(intervals)))
+    ax.set_ylabel("target")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    for line in _legend_below(ax, *ax.get_legend_handles_labels(), columns=2).get_lines():
+        line.set_linewidth(2)
+    return ax
+
+
+def _axes(ax: Any, height: float) -> Any:
+    if ax is None:
+        return require_extra("matplotlib.pyplot").subplots(figsize=(8, height), layout="constrained")[1]
+    if not isinstance(ax, require_extra("matplotlib.axes").Axes):
+        raise InputError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}")
+    return ax
+
+
+def _row_labels(rows: Sequence[Row], separator: str = "\n") -> list[str]:
+    """What tells the rows apart: the design, and then the rest. A single row is named by its design."""
+    varying = [name for name in LABELS if len({row[name] for row in rows}) > 1] or ["design"]
+    spell: dict[str, Callable[[Any], str]] = {"confidence_level": lambda level: f"{level * 100:g}%"}
+
+    def label(row: Row) -> str:
+        design = row["design"] if "design" in varying else ""
+        rest = " · ".join(spell.get(name, str)(row[name]) for name in varying if name != "design")
+        return "\n".join(map(wrap_label, separator.join(filter(None, (design, rest))).split("\n", 1)))
+
+    return [label(row) for row in rows]
+
+
+def _column(rows: Sequence[Row], name: str) -> Array:
+    return np.array([row[name] for row in rows], np.float64)
+
+
+def _error_bars(rows: Sequence[Row]) -> Array:
+    """Their lengths below and above, cut at 0 and 1. One replicate gives no standard error, and no bar."""
+    coverage = _column(rows, "coverage")
+    return np.minimum(ERROR_BAR_SES * np.nan_to_num(_column(rows, "coverage_se")), [coverage, 1 - coverage])
+
+
+def _draw_coverage(ax: Any, rows: Sequence[Row]) -> None:
+    y, levels = np.arange(len(rows)), _column(rows, "confidence_level")
+    ax.vlines(levels, y - 0.5, y + 0.5, color=GUIDE, linestyle="--", linewidth=1, label="nominal")
+    ax.errorbar(
+        _column(rows, "coverage"), y, xerr=_error_bars(rows), fmt="o", color="C0", markersize=5, capsize=3,
+        label=f"coverage ± {ERROR_BAR_SES} s.e.",
+    )  # fmt: skip
+    if not np.isnan(expected := _column(rows, "expected_coverage")).all():
+        ax.plot(expected, y, "|", color="C1", markersize=14, markeredgewidth=1.5, label="expected")
+    # Without a least span, a difference in the fourth decimal would fill the axes.
+    ax.update_datalim([(levels.min() - 0.02, 0), (min(levels.max() + 0.02, 1), 0)])
+    ax.autoscale_view()
+    ax.set_xlabel("coverage")
+    _legend_below(ax, *ax.get_legend_handles_labels(), columns=3)
+
+
+def _draw_widths(ax: Any, rows: Sequence[Row]) -> None:
+    widths = _column(rows, "median_width")
+    finite = np.isfinite(widths)
+    ax.plot(widths[finite], np.flatnonzero(finite), "o", color="C0", markersize=5, clip_on=False)
+    least, most = (widths[finite].min(), widths[finite].max()) if finite.any() else (0, 0)
+    is_log = least > 0 and most > LINEAR_SPAN * least
+    # The room on the right is for the values.
+    if is_log:
+        ax.set(xscale="log", xlim=(least / 2, most * (most / least) ** 0.3))
+    else:
+        ax.set_xlim(0, 1.3 * most or 1)
+        ax.locator_params(axis="x", nbins=4)
+    ax.xaxis.set_major_formatter(_tick_label)
+    ax.xaxis.set_minor_formatter("")
+    if not finite.any():
+        ax.set_xticks([])
+    edge = ax.get_yaxis_transform()
+    words = {"textcoords": "offset points", "va": "center", "fontsize": "small"}
+    for y, width in enumerate(widths.tolist()):
+        if finite[y]:
+            ax.annotate(format_cell(width), (width, y), (6, 0), **words)
+        else:
+            ax.plot(1, y, ">", color=MISSED, transform=edge, clip_on=False)
+            ax.annotate("infinite", (1, y), (-7, 0), xycoords=edge, ha="right", color=MISSED, **words)
+    ax.set_xlabel(f"median {measure_name(rows)}" + " (log scale)" * bool(is_log))
+
+
+def _draw_bands(ax: Any, rows: Sequence[Row], column: str) -> None:
+    bands = sorted({row[column] for row in rows}, key=lambda band: int(str(band).partition("-")[0]))
+    series: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        series.setdefault(tuple(row[name] for name in LABELS), []).append(row)
+    for level in {row["confidence_level"] for row in rows}:
+        ax.axhline(level, color=GUIDE, linestyle="--", linewidth=1)
+    # Side by side within a band, so that error bars do not hide each other.
+    shifts = (np.arange(len(series)) - (len(series) - 1) / 2) * min(0.06, 0.5 / len(series))
+    handles = [
+        ax.errorbar(
+            [bands.index(row[column]) + shift for row in own], _column(own, "coverage"), _error_bars(own),
+            marker=marker, markersize=4, linewidth=1.2,
+        )
+        for own, shift, marker in zip(series.values(), shifts, cycle(MARKERS))
+    ]  # fmt: skip
+    ax.set_xticks(range(len(bands)), [str(band).replace("-", "–\n") for band in bands], fontsize="small")
+    ax.set_xlim(-0.5, len(bands) - 0.5)
+    ax.set(xlabel="degree of the test node" if column == "degree" else "wave", ylabel="coverage")
+    if len(series) > 1:
+        _legend_below(ax, handles, _row_labels([own[0] for own in series.values()], " · "))
+
+
+def _legend_below(ax: Any, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> Any:
+    from matplotlib.transforms import offset_copy
+
+    lines = max((label.get_text().count("\n") for label in ax.get_xticklabels()), default=0)
+    below = offset_copy(ax.transAxes, ax.get_figure(), y=-32 - 10 * lines, units="points")
+    # Labels are set afterwards, because older Matplotlibs drop those that start with an underscore.
+    legend = ax.legend(
+        handles, ["."] * len(handles), ncols=columns, bbox_to_anchor=(0.5, 0), bbox_transform=below, **LEGEND_BELOW
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **PLAIN)
+    return legend
+
+
+def _tick_label(value: float, position: Any = None) -> str:
+    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if size <= abs(value) < 1e12:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
+
+
+def _checked_truth(truth: Any, n_nodes: int) -> Array:
+    if truth is None:
+        return np.full(n_nodes, np.nan)
+    try:
+        values = np.asarray(to_host(truth), np.float64)
+    except (TypeError, ValueError):
+        raise InputError("truth must be numbers, in the order of the intervals' nodes") from None
+    if values.shape != (n_nodes,):
+        raise InputError(f"truth must have a value for each of the {n_nodes:,} nodes, got shape {values.shape}")
+    return values
+
+
+def _fit_values(ax: Any, values: Array) -> tuple[float, float]:
+    """Scale the vertical axis to the finite values, and return its limits."""
+    finite = values[np.isfinite(values)]
+    if len(sizes := np.abs(finite[finite != 0])) and sizes.max() > LINEAR_SPAN * np.median(sizes):
+        # Limits can be zero or negative, so the axis is linear around zero.
+        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(sizes, 0.02))))
+        ax.yaxis.set_major_formatter(_tick_label)
+    ax.update_datalim(np.column_stack([np.ones(len(finite)), finite]))
+    ax.autoscale_view()
+    bottom, top = ax.set_ylim(ax.get_ylim())
+    return bottom, top
