@@ -217,24 +217,24 @@ def _fixed_point(level: Fraction) -> int:
     return below + (Fraction(below, 2**64) < level.limit_denominator(MAX_COUNT + 1) < level)
 
 
-def _score_arguments(scores: Ragged) -> dict[str, Any]:
-    narrow = scores.values.dtype == np.float32
-    values = scores.device.asarray(scores.values, None if narrow else np.float64)
-    return {
-        "offsets": scores.offsets,
-        "scores": None if narrow else values,
-        "narrow_scores": values if narrow else None,
-    }
+def _kernel_input(scores: Ragged) -> tuple[str, Array]:
+    """The kernel file that reads these scores, and the scores in its type."""
+    if scores.values.dtype == np.float32:
+        return "quantiles_f32", scores.device.asarray(scores.values)
+    return "quantiles", scores.device.asarray(scores.values, np.float64)
 
 
 def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -> Array:
     """The ⌈(n + extra)·level⌉-th smallest score of each segment, or +inf."""
     device, xp = scores.device, scores.device.xp
+    file, values = _kernel_input(scores)
     selected: Array = xp.empty((len(scores), len(levels)), np.float64)
     mean_size = len(scores.values) // max(len(scores), 1)
     capacity = min(max(mean_size // 2, FEWEST_KEPT), MOST_KEPT)
     team, fast = scores.grid().team, (8 * capacity, 4 * SELECT_BINS)
-    arguments: dict[str, Any] = _score_arguments(scores) | {
+    arguments: dict[str, Any] = {
+        "offsets": scores.offsets,
+        "scores": values,
         "levels": device.asarray(np.array([_fixed_point(level) for level in levels], np.uint64)),
         "extras": device.asarray(extras, np.int64),
         "n_levels": len(levels),
@@ -246,13 +246,13 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
     if mean_size > PIECE and selected.size:
         device.check_fits(8 * selected.size * arguments["pool_capacity"], "the candidate scores")
         pieces = min(divide_up(mean_size, PIECE), divide_up(4 * device.concurrent_teams, selected.size))
-        arguments["pools"] = xp.empty((selected.size, arguments["pool_capacity"]), np.float64)
+        arguments["pools"] = xp.empty((selected.size, arguments["pool_capacity"]), values.dtype)
         arguments["pool_counts"] = xp.zeros((selected.size, 2), np.int64)
         grid = Grid(selected.size * pieces, team=team, fast=fast)
-        device.launch("quantiles.pool_candidates", grid, pieces=pieces, **arguments)
+        device.launch(f"{file}.pool_candidates", grid, pieces=pieces, **arguments)
     faults = xp.zeros(1, np.uint32)
     grid = Grid(selected.size, team=team, fast=fast)
-    device.launch("quantiles.select_ranks", grid, selected=selected, faults=faults, **arguments)
+    device.launch(f"{file}.select_ranks", grid, selected=selected, faults=faults, **arguments)
     _raise_faults(faults)
     return selected
 
@@ -260,6 +260,7 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
 def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[str, Array]:
     """Each segment's sorted scores from `lowest_level` up, as the arguments of the look-up kernels."""
     device, xp = scores.device, scores.device.xp
+    file, values = _kernel_input(scores)
     longest = int(scores.sizes.max()) if len(scores) else 0
     device.check_fits(ENTRY_BYTES * (len(scores.values) + 2 * longest), "the sorted scores")
     tables = {
@@ -268,8 +269,8 @@ def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[
         "faults": xp.zeros(1, np.uint32),
     }
     device.launch(
-        "quantiles.tabulate", scores.grid(fast=(8 * SELECT_BINS, 4), scratch=(ENTRY_BYTES * longest,) * 2),
-        **_score_arguments(scores), weights=weights, lowest_level=lowest_level, longest=longest, **tables,
+        f"{file}.tabulate", scores.grid(fast=(8 * SELECT_BINS, 4), scratch=(ENTRY_BYTES * longest,) * 2),
+        offsets=scores.offsets, scores=values, weights=weights, lowest_level=lowest_level, longest=longest, **tables,
     )  # fmt: skip
     return tables | {"offsets": scores.offsets}
 
