@@ -1,13 +1,15 @@
 """What gpucp assumes of CuPy. Each test runs on the stand-in, and on CuPy itself where a GPU works."""
 
+import operator
 import pickle
+import re
 
 import numpy as np
 import pytest
 
 from gpucp.backend import to_host
 from gpucp.ragged import Ragged
-from tests.support import mock_cupy
+from tests.support import builds, mock_cupy
 from tests.support.mock_cupy.functions import SIGNATURES, UFUNCS
 
 
@@ -54,10 +56,16 @@ def test_dlpack_and_pickle_copy_to_the_host(cupy):
 
 def test_every_listed_function_exists(cupy):
     for name in [*UFUNCS, *SIGNATURES]:
-        module, _, function = name.rpartition(".")
-        assert callable(getattr(getattr(cupy, module) if module else cupy, function))
+        assert callable(operator.attrgetter(name)(cupy))
     for name in ("errstate", "nanquantile"):
         assert not hasattr(cupy, name)
+
+
+def test_the_package_names_only_listed_functions():
+    """Also on the lines that no test reaches."""
+    for path in (builds.ROOT / "gpucp").rglob("*.py"):
+        for name in re.findall(r"\bxp\.(\w+(?:\.\w+)*)", path.read_text(encoding="utf-8")):
+            assert operator.attrgetter(name)(mock_cupy) is not None or name == "newaxis", path
 
 
 def test_the_stand_in_raises_where_cupy_would_go_wrong_in_silence():

@@ -188,6 +188,8 @@ class ndarray:
         return _functions().look_up("clip")(self, min, max, out)
 
     def sort(self, axis=-1):
+        if not self.flags.c_contiguous:
+            raise NotImplementedError("Sorting non-contiguous array is not supported.")
         self._values.sort(axis)
 
 

@@ -65,7 +65,7 @@ SIGNATURES = {
     "nan_to_num": "x! copy nan posinf neginf",
     "quantile": "a! q axis * method keepdims",
     "repeat": "a! repeats? axis",
-    "reshape": "a! shape",
+    "reshape": "a! newshape",
     "roll": "a! shift axis",
     "round": "a! decimals",
     "searchsorted": "a! v? side",
@@ -95,6 +95,13 @@ def _argsort(a, axis=-1, kind=None):
     return np.argsort(a, axis, "stable")
 
 
+def _cumsum(a, axis=None, dtype=None, out=None):
+    """CuPy scans along the last axis, so along any other the result is not C-contiguous."""
+    if axis is None or out is not None:
+        return np.cumsum(a, axis, dtype, out)
+    return np.moveaxis(np.ascontiguousarray(np.cumsum(np.moveaxis(a, axis, -1), -1, dtype)), -1, axis)
+
+
 def _searchsorted(a, v, side="left"):
     if not isinstance(v, np.ndarray | int | float):
         raise NotImplementedError("Only python scalars or ndarrays are supported for v")
@@ -103,6 +110,7 @@ def _searchsorted(a, v, side="left"):
 
 UNLIKE_NUMPY = {
     "argsort": _argsort,
+    "cumsum": _cumsum,
     "empty": _empty,
     "empty_like": lambda a, dtype=None: _empty(a.shape, dtype or a.dtype),
     "searchsorted": _searchsorted,
