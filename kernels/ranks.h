@@ -105,25 +105,36 @@ DEVICE void fill_pools(const Team& team, const T* all_scores, Queries queries, i
 }
 
 template <class T>
-DEVICE void select_scores(const Team& team, const T* all_scores, Queries queries, i64 capacity, Pools<T> pools,
-                          f64* selected, u32* faults) {
+DEVICE f64 answer(const Team& team, const T* all_scores, Queries queries, i64 query, Sieve<T> sieve, Pools<T> pools) {
+  const T* scores = all_scores + queries.scores(query).begin;
+  // A rank past the end still reads the scores, in order to find NaN.
+  const i64 n = queries.scores(query).size(), rank = smaller(queries.rank(query), n - 1);
+  Sifted candidates{0, n};
+  if (pools.counts && pools.counts[query].holds(rank, pools.capacity)) {
+    candidates = pools.counts[query];
+    scores = pools.of(query);
+  } else if (n >= FEWEST_TO_SIFT) {
+    const Sifted sifted = sift(team, scores, {0, n}, bracket_rank(team, scores, n, rank, sieve), sieve);
+    if (sifted.holds(rank, sieve.capacity)) candidates = sifted, scores = sieve.kept;
+  }
+  const KeyRange range = key_range(team, scores, candidates.inside);
+  return n ? select_value(team, scores, candidates.inside, rank - candidates.below, range, sieve.bins) : 0;
+}
+
+// A task is a run of queries, so that a CPU thread reads its memory in order.
+template <class T>
+DEVICE void select_scores(const Team& team, const T* scores, Queries queries, i64 n_queries, i64 capacity,
+                          Pools<T> pools, f64* selected, u32* faults) {
   const Sieve<T> sieve(team.fast_scratch(), capacity);
-  for (i64 query : team.tasks()) {
-    const T* scores = all_scores + queries.scores(query).begin;
-    // A rank past the end still reads the scores, in order to find NaN.
-    const i64 n = queries.scores(query).size(), rank = smaller(queries.rank(query), n - 1);
-    Sifted candidates{0, n};
-    if (pools.counts && pools.counts[query].holds(rank, pools.capacity)) {
-      candidates = pools.counts[query];
-      scores = pools.of(query);
-    } else if (n >= FEWEST_TO_SIFT) {
-      const Sifted sifted = sift(team, scores, {0, n}, bracket_rank(team, scores, n, rank, sieve), sieve);
-      if (sifted.holds(rank, capacity)) candidates = sifted, scores = sieve.kept;
+  for (i64 task : team.tasks()) {
+    const Span run = team.share(task, n_queries);
+    for (i64 query = run.begin; query < run.end; ++query) {
+      const f64 score = answer(team, scores, queries, query, sieve, pools);
+      if (team.leader()) {
+        if (score != score) atomic_or(faults, u32(NAN_SCORE));
+        selected[query] = queries.rank(query) < queries.scores(query).size() ? score : infinity();
+      }
+      team.sync();
     }
-    const KeyRange range = key_range(team, scores, candidates.inside);
-    const f64 score = n ? select_value(team, scores, candidates.inside, rank - candidates.below, range, sieve.bins) : 0;
-    if (!team.leader()) continue;
-    if (score != score) atomic_or(faults, u32(NAN_SCORE));
-    selected[query] = queries.rank(query) < n ? score : infinity();
   }
 }

@@ -4,7 +4,7 @@
 #include "team.h"
 
 constexpr int SELECT_BITS = 8, SELECT_BINS = 1 << SELECT_BITS;
-constexpr i64 MOST_TO_BISECT = 4096, PREFETCH_DISTANCE = 512;
+constexpr i64 MOST_TO_BISECT = 4096, FURTHEST_PREFETCH = 8192;
 
 // An unsigned key that orders as the number does. -0 and +0 share a key; NaN is not allowed.
 DEVICE u64 ordered_key(f64 value) {
@@ -100,9 +100,11 @@ DEVICE i64 keep_unordered(const Team& team, const Source* source, Span items, Ke
                           i64 capacity, u32* counter) {
   if constexpr (ONE_LANE) {
     // The votes of 64 items make one word, in a loop that the compiler can vectorise.
+    // It fetches one length ahead, where the next segment of a batch is likely to be.
+    const Source* ahead = source + smaller(items.size(), FURTHEST_PREFETCH);
     i64 count = 0, first = items.begin;
     for (; first + 64 <= items.end; first += 64) {
-      for (i64 line = 0; line < 64; line += 64 / sizeof(Source)) prefetch(source + first + PREFETCH_DISTANCE + line);
+      for (i64 line = 0; line < 64; line += 64 / sizeof(Source)) prefetch(ahead + first + line);
       u64 votes = 0;
       for (u64 i = 0; i < 64; ++i) votes |= u64(keep(source[first + i])) << i;
       T* next = kept + smaller(count, capacity);

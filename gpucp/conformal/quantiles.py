@@ -20,6 +20,7 @@ FEWEST_KEPT, MOST_KEPT = 256, 4096
 # Segments longer than this, on average, are first narrowed down by one team for each piece.
 PIECE = 65536
 SCORES_PER_POOLED = 16
+TASKS_PER_TEAM = 8
 ENTRY_BYTES = 16
 FAULTS = {
     1: "scores must not be NaN",
@@ -245,14 +246,14 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
     }
     if mean_size > PIECE and selected.size:
         device.check_fits(8 * selected.size * arguments["pool_capacity"], "the candidate scores")
-        pieces = min(divide_up(mean_size, PIECE), divide_up(4 * device.concurrent_teams, selected.size))
+        pieces = min(divide_up(mean_size, PIECE), divide_up(TASKS_PER_TEAM * device.concurrent_teams, selected.size))
         arguments["pools"] = xp.empty((selected.size, arguments["pool_capacity"]), values.dtype)
         arguments["pool_counts"] = xp.zeros((selected.size, 2), np.int64)
         grid = Grid(selected.size * pieces, team=team, fast=fast)
         device.launch(f"{file}.pool_candidates", grid, pieces=pieces, **arguments)
     faults = xp.zeros(1, np.uint32)
-    grid = Grid(selected.size, team=team, fast=fast)
-    device.launch(f"{file}.select_ranks", grid, selected=selected, faults=faults, **arguments)
+    grid = Grid(min(selected.size, TASKS_PER_TEAM * device.concurrent_teams), team=team, fast=fast)
+    device.launch(f"{file}.select_ranks", grid, n_queries=selected.size, selected=selected, faults=faults, **arguments)
     _raise_faults(faults)
     return selected
 
