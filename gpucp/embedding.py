@@ -91,19 +91,28 @@ def _solve(problem: Problem, tolerance: float) -> None:
         numbers = np.flatnonzero(kind & has_edges)
         if not len(numbers):
             continue
-        chosen, is_dense = problem.device.asarray(numbers, np.int64), dense[numbers[0]]
-        if is_dense:
+        chosen = problem.device.asarray(numbers, np.int64)
+        if dense[numbers[0]]:
             solve_dense(problem, chosen, int(sizes[numbers].max()))
+            _settle(problem, chosen, sizes[numbers], ACCURACY)
         else:
             solve_lanczos(problem, chosen, sizes[numbers], tolerance)
-        problem.device.launch(
-            "embedding.settle_columns",
-            Grid(len(chosen) * problem.d, team=team_for(sizes[numbers].mean()), fast=(8 * BINS, 8 * BINS)),
-            chosen=chosen, offsets=offsets, keys=problem.keys, seed=problem.seed, d=problem.d,
-            accuracy=ACCURACY if is_dense else tolerance, eigenvalues=problem.eigenvalues,
-            # The double's unit eigenvector is the two unit singular vectors over the root of 2.
-            squared_length=2 if problem.positive else 1, n_members=len(problem.keys), vectors=problem.vectors,
-        )  # fmt: skip
+            _settle(problem, chosen, sizes[numbers], tolerance)
+
+
+def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> None:
+    """Turn the chosen subgraphs' unit vectors into positions. `sizes` is on the host."""
+    subgraphs, most_rows = problem.subgraphs, int(sizes.max())
+    # A bipartite double's vector holds two singular vectors, each of which is to have unit length.
+    squared_length = 2 if problem.positive else 1
+    grid = Grid(len(chosen) * problem.d, team=team_for(sizes.mean()), fast=(8 * BINS,) * 2, scratch=(4 * most_rows,))
+    problem.device.launch(
+        "embedding.settle_columns", grid,
+        chosen=chosen, offsets=subgraphs.members.offsets, indptr=subgraphs.indptr, indices=subgraphs.indices,
+        keys=problem.keys, seed=problem.seed, most_rows=most_rows, d=problem.d, accuracy=accuracy,
+        eigenvalues=problem.eigenvalues, squared_length=squared_length,
+        n_members=len(problem.keys), vectors=problem.vectors,
+    )  # fmt: skip
 
 
 def _bipartite_doubles(subgraphs: Subgraphs) -> Subgraphs:

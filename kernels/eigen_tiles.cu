@@ -9,7 +9,7 @@
 constexpr i64 STRIP = 128;      // as in gpucp/eigen/basis.py
 constexpr i64 LONG_ROW = 2048;  // a whole team sums a longer row
 
-constexpr i64 TURNS_AHEAD = 6;
+constexpr i64 TURNS_AHEAD = 6, CACHED_ROWS = 1 << 16;
 constexpr i64 LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
 
 // A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
@@ -129,7 +129,12 @@ KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* key
 KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
        const i32* indices, const i32* order, const f64* projected, i64 known, i64 source, i64 target, i64 first, f64* crosses) {
   f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
+  i64 cached_slot = -1;
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
+    if (tile.slot != cached_slot && tile.size <= CACHED_ROWS) prefetch_all(panels[source], tile.size * PANEL);
+    cached_slot = tile.slot;
+    prefetch_all(indptr + tile.first_member + tile.rows.begin, tile.rows.size());
+    prefetch_all(panels[target] + tile.rows.begin * PANEL, tile.rows.size() * PANEL);
     multiply_rows(indptr + tile.first_member, indices, order + tile.rows_before, tile.rows, panels[source],
                   panels[target], partial);
     const Blocks<const f64> projection = {projected + tile.slot * n_panels * n_panels * BLOCK, n_panels};

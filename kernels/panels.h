@@ -12,6 +12,11 @@ constexpr int SQUAD_ROWS = WARP / SHARERS;
 constexpr i64 ROWS_AHEAD = 128;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 
+// Brings an array into the host's cache in order, which is faster than meeting it in a random order.
+template <class T> DEVICE void prefetch_all(const T* values, i64 n) {
+  for (i64 i = 0; ONE_LANE && i < n; i += 64 / sizeof(T)) prefetch(values + i);
+}
+
 DEVICE int first_owned() { return Team::lane() % SHARERS * OWNED; }
 DEVICE Range squad_rows(Span rows) { return {rows.begin + Squad::lane() / SHARERS, rows.end, SQUAD_ROWS}; }
 DEVICE Range team_rows(Span rows) { return {rows.begin + Team::lane() / SHARERS, rows.end, Team::size() / SHARERS}; }

@@ -7,7 +7,8 @@
 #include "bitmap.h"
 
 // A row this many times longer than the set is searched for each member instead of being read.
-constexpr i64 SEARCH_RATIO = 32;
+constexpr i64 SEARCH_RATIO = 16;
+constexpr int SEARCHES = 8;  // by one lane at a time
 
 struct MemberSet {
   Bitmap bitmap;
@@ -43,10 +44,16 @@ struct Row {
   i64 size;
 
   DEVICE bool is_searched(const MemberSet& set) const { return size > SEARCH_RATIO * set.size; }
-  DEVICE bool has(i32 node) const {
-    const i32* at = nodes;
-    for (i64 left = size; left > 1; left -= left / 2) at += at[left / 2] <= node ? left / 2 : 0;
-    return *at == node;
+
+  // Bit k says whether the row holds member `first + k`. The searches run in step, so their loads overlap.
+  DEVICE u32 search(const MemberSet& set, i64 first) const {
+    i32 wanted[SEARCHES];
+    u32 places[SEARCHES] = {}, found = 0;
+    for (int k = 0; k < SEARCHES; ++k) wanted[k] = first + k < set.size ? set.nodes[first + k] : -1;
+    for (u32 left = size; left > 1; left -= left / 2)
+      for (int k = 0; k < SEARCHES; ++k) places[k] += left / 2 & -u32(nodes[places[k] + left / 2] <= wanted[k]);
+    for (int k = 0; k < SEARCHES; ++k) found |= u32(nodes[places[k]] == wanted[k]) << k;
+    return found;
   }
 };
 
@@ -95,7 +102,7 @@ KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, cons
   visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
     int count = 0;
     if (row.is_searched(set))
-      for (i64 rank : Squad::range(set.size)) count += row.has(set.nodes[rank]);
+      for (i64 i : Squad::range(divide_up(set.size, SEARCHES))) count += popcount(row.search(set, i * SEARCHES));
     else
       for (i64 i : Squad::range(row.size)) prefetch(row.nodes + i + 256), count += set.bitmap.has(row.nodes[i]);
     count = Squad::sum(count);
@@ -110,9 +117,12 @@ KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const
     const i64 count = segment(local_indptr, member).size();
     if (count == 0) return;
     if (row.is_searched(set)) {
-      Squad::compact(
-          set.size, [&](i64 rank) { return row.has(set.nodes[rank]); },
-          [&](i64 rank, i64 place) { kept[place] = rank; });
+      u32 found = 0;
+      Squad::prefix_sums<i32>(
+          divide_up(set.size, SEARCHES), [&](i64 i) { return popcount(found = row.search(set, i * SEARCHES)); },
+          [&](i64 i, i32 place) {
+            for (; found; found &= found - 1) kept[place++] = i * SEARCHES + lowest_bit(found);
+          });
       return;
     }
     keep_members(row, set.bitmap, kept, count);
