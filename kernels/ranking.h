@@ -29,6 +29,7 @@ struct SparseRow {
         weights(all_weights ? all_weights + indptr[node] : nullptr),
         size(segment(indptr, node).size()) {}
   DEVICE i32 neighbour(i64 entry) const { return indices[entry]; }
+  DEVICE bool weighted() const { return weights; }
   DEVICE f64 weight(i64 entry) const { return weights[entry]; }
 };
 
@@ -37,6 +38,7 @@ struct DenseRow {
   const f64* weights;
   i64 node, size;
   DEVICE i32 neighbour(i64 entry) const { return entry + (entry >= node); }
+  DEVICE bool weighted() const { return true; }
   DEVICE f64 weight(i64 entry) const { return weights[neighbour(entry)]; }
 };
 
@@ -128,7 +130,7 @@ DEVICE void rank_entries(i64 n, i64 r, Weight weight, Tie tie, RankingScratch& s
   };
   if (listed > SHORTLIST) {
     if (!equal) count_sides();
-    if (heavier >= r || heavier + tied < r) {
+    if (!equal && (heavier >= r || heavier + tied < r)) {
       cutoff = key_value(select_key(Squad(), n, n - r, [&](i64 i) { return ordered_key(weight(i)); }, scratch.bins));
       count_sides();
     }
@@ -149,7 +151,7 @@ DEVICE void for_referrals(const Row& row, i64 r, Stream stream, RankingScratch& 
   auto tie = [=](i64 entry) { return stream.bits(row.neighbour(entry)); };
   if (row.size <= r) {
     for (i64 entry : Squad::range(row.size)) emit(entry, entry);
-  } else if (row.weights) {
+  } else if (row.weighted()) {
     rank_entries<false>(row.size, r, [=](i64 entry) { return row.weight(entry); }, tie, scratch, emit);
   } else {
     rank_entries<true>(row.size, r, [](i64) { return 0.0; }, tie, scratch, emit);

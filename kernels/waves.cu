@@ -1,83 +1,28 @@
-// Breadth-first waves of many seed sets, each searched by a team with its own bitmap of seen nodes.
-//
-// Waves before the last go through a queue. The last, which is most of the work, is only marked.
-// When seed sets are too few to fill the device, `parts` teams repeat the early waves and share the last.
-//
-// A search leaves 1 + n_planes bitmaps: its members, then the bits of (last_wave - wave) of each.
-// Listing them gives the nodes in rising order, whatever order they were found in.
-#include "bitmap.h"
-#include "ranking.h"
+// Waves in which every neighbour is nominated, and the listing of any search's members.
+// search.h has the method and the layout of `found`.
+#include "search.h"
 
 // Reads the row as four streams: a GPU gets loads in flight, and a CPU does not update one word twice running.
-template <class Visit> DEVICE void for_neighbours(const SparseRow& row, Visit visit) {
-  const i64 quarter = row.size / 4;
+template <class Visit> DEVICE void for_neighbours(const i32* row, i64 size, Visit visit) {
+  const i64 quarter = size / 4;
   for (i64 i : Squad::range(quarter)) {
-    const i32* at = row.indices + i;
+    const i32* at = row + i;
     const i32 nodes[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
     for (i32 node : nodes) visit(node);
   }
-  for (i64 i : Squad::range(4 * quarter, row.size)) visit(row.indices[i]);
+  for (i64 i : Squad::range(4 * quarter, size)) visit(row[i]);
 }
 
-DEVICE void set_global_bit(u64* words, u32 node) { atomic_or(&words[node / 64], 1ULL << (node % 64)); }
-
-// `referrals` is 0 for all neighbours. `found` starts as zeros.
-KERNEL(search, const i64* indptr, const i32* indices, const f64* weights, i64 n_nodes, const i64* seed_offsets,
-       const i32* seeds, i64 first_wave, i64 last_wave, i64 referrals, u64 seed, i64 first_replicate, i64 parts,
-       i64 queue_size, i64 n_planes, u64* found) {
-  Arena fast = team.fast_scratch();
-  const Bitmap seen(fast, n_nodes);
-  i32* n_queued = fast.take<i32>(1);
-  RankingScratch* ranking = referrals ? fast.take<RankingScratch>(team.n_squads()) + team.squad_index() : nullptr;
-  i32* queue = team.scratch().take<i32>(queue_size);
-
-  for (i64 task : team.tasks()) {
-    const i64 sample = task / parts;
-    const u32 part = task % parts;
-    const Stream stream(seed, first_replicate + sample);
-    u64* members = found + sample * (1 + n_planes) * seen.n_words;
-    auto enqueue = [&](i32 node) {
-      if (seen.insert(node)) queue[team.add(n_queued, 1)] = node;
-    };
-    auto mark = [&](i32 node) { seen.insert(node); };
-    auto expand = [&](i32 node, bool into_last) {
-      const SparseRow row(indptr, indices, weights, node);
-      if (!referrals) return into_last ? for_neighbours(row, mark) : for_neighbours(row, enqueue);
-      for_referrals(row, referrals, stream.part(node), *ranking, [&](i64 entry, i64) {
-        into_last ? mark(row.neighbour(entry)) : enqueue(row.neighbour(entry));
-      });
-    };
-    auto wave_after = [&](Span wave) {
-      team.sync();
-      const Span next = {wave.end, *n_queued};
-      team.sync();
-      return next;
-    };
-
-    if (team.leader()) *n_queued = 0;
-    seen.clear();
-    for (i64 i : team.range(segment(seed_offsets, sample))) enqueue(seeds[i]);
-    Span frontier = wave_after({0, 0});
-    i64 n_early = 0;  // queued nodes of waves before first_wave
-    for (i64 wave = 0; wave < last_wave && frontier.size(); ++wave) {
-      if (wave < first_wave) n_early = frontier.end;
-      for (i64 plane = 0; plane < n_planes && wave >= first_wave && part == 0; ++plane)
-        if ((last_wave - wave) >> plane & 1)
-          for (i64 i : team.range(frontier)) set_global_bit(members + (1 + plane) * seen.n_words, queue[i]);
-
-      const bool into_last = wave + 1 == last_wave;
-      for (i64 i : team.by_squad(frontier))  // parts go by node, because the queue's order differs between teams
-        if (!into_last || u32(queue[i]) % u32(parts) == part) expand(queue[i], into_last);
-      frontier = wave_after(frontier);
-    }
-
-    for (i64 i : team.range(n_early)) seen.erase(queue[i]);
-    team.sync();
-    for (i64 word : team.range(seen.n_words)) {
-      if (parts == 1) members[word] = seen.words[word];
-      else if (seen.words[word]) atomic_or(&members[word], seen.words[word]);
-    }
-  }
+KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* seed_offsets, const i32* seeds,
+       i64 first_wave, i64 last_wave, i64 parts, i64 queue_size, i64 n_planes, u64* found) {
+  auto nominate = [=](i64, i32 node, bool into_last, auto visit) {
+    const Span row = segment(indptr, node);
+    // Two loops, so that the last wave's has no branch.
+    if (into_last) for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, true); });
+    else for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, false); });
+  };
+  const Search search = {n_nodes, seed_offsets, seeds, first_wave, last_wave, parts, queue_size, n_planes, found};
+  search_waves(team, search, team.fast_scratch(), nominate);
 }
 
 // A task's share of its sample's words.

@@ -101,17 +101,21 @@ class _Search:
         parts = max(min(device.concurrent_teams // len(seeds), most_arcs // ARCS_PER_PART), 1)
         tasks = len(seeds) * parts
         queue_size = min(self.most_reached(self.last_wave - 1), graph.n_nodes)
-        team = min(team_for(most_arcs + n_words), RANKING_TEAM) if self.referrals else team_for(most_arcs + n_words)
-        fast = (8 * n_words, 4, ranking_bytes(team)) if self.referrals else (8 * n_words, 4)
+        kernel, team = "waves.search", team_for(most_arcs + n_words)
+        fast, ranking = [8 * n_words, 4], {}
+        if self.referrals:
+            kernel, team = "referral_waves.search", min(team, RANKING_TEAM)
+            fast = [ranking_bytes(team), *fast]
+            ranking = {"weights": graph.weights, "r": self.referrals, **streams.keys(PURPOSE)}
 
         device.check_fits(len(seeds) * self.bytes_per_set, f"a search of {graph.n_nodes:,} nodes")
         found = device.xp.zeros(len(seeds) * self.bytes_per_set // 8, np.uint64)
         layout = {"found": found, "n_planes": self.n_planes, "parts": parts}
         device.launch(
-            "waves.search", Grid(tasks, team=team, fast=fast, scratch=(4 * queue_size,)),
-            indptr=graph.indptr, indices=graph.indices, weights=graph.weights, n_nodes=graph.n_nodes,
+            kernel, Grid(tasks, team=team, fast=fast, scratch=(4 * queue_size,)),
+            indptr=graph.indptr, indices=graph.indices, n_nodes=graph.n_nodes,
             seed_offsets=seeds.offsets, seeds=seeds.values, first_wave=self.first_wave, last_wave=self.last_wave,
-            referrals=self.referrals, queue_size=queue_size, **layout, **streams.keys(PURPOSE),
+            queue_size=queue_size, **layout, **ranking,
         )  # fmt: skip
 
         listing = Grid(tasks, team=team_for(n_words / parts))
