@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
-from itertools import cycle
+from itertools import compress, cycle, groupby
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 # A user's label is never mathematics or TeX.
 PLAIN = {"parse_math": False, "usetex": False}
-LABEL_COLUMNS, LABEL_LINES = 44, 3
+LABEL_COLUMNS, LEGEND_COLUMNS, LABEL_CHARACTERS = 40, 64, 120
+LINE_INCHES = 0.15
+ROW_GAP = 0.7  # in lines
 ERROR_BAR_SES = 2
 # A larger ratio of the largest value to the smallest gets a log axis.
 LINEAR_SPAN = 30
@@ -47,10 +49,7 @@ def plot_study(result: StudyResult, kind: str = "coverage", ax: Any = None) -> A
     if check_choice("kind", kind, ("coverage", "width", "degree", "wave")) in ("coverage", "width"):
         rows = result.rows()
         ax = _axes(ax, rows_height(rows))
-        (_draw_coverage if kind == "coverage" else _draw_widths)(ax, rows)
-        ax.set_yticks(range(len(rows)), _row_labels(rows), fontsize="small", **PLAIN)
-        ax.set_ylim(len(rows) - 0.5, -0.5)
-        ax.grid(axis="y", alpha=0.25)
+        (_draw_coverage if kind == "coverage" else _draw_widths)(ax, rows, _label_rows(ax, rows))
         return ax
     rows = result.degree_rows() if kind == "degree" else result.wave_rows()
     if not rows:
@@ -62,20 +61,20 @@ def plot_study(result: StudyResult, kind: str = "coverage", ax: Any = None) -> A
 
 def rows_height(rows: Sequence[Row]) -> float:
     """The inches that a "coverage" or "width" plot needs."""
-    lines = max(label.count("\n") + 1 for label in _row_labels(rows))
-    return 1.2 + len(rows) * (0.14 + 0.15 * lines)
+    return 1.2 + LINE_INCHES * sum(_lines(label) + ROW_GAP for label, _ in _row_labels(rows))
 
 
 def bands_height(rows: Sequence[Row]) -> float:
     """The inches that a "degree" or "wave" plot needs, with its legend."""
-    return 3 + 0.19 * sum(label.count("\n") + 1 for label in _row_labels(rows, " · ")) * (len(rows) > 1)
+    labels = _series_labels(rows)
+    return 3.2 + 0.19 * sum(map(_lines, labels)) / _legend_columns(labels)
 
 
-def wrap_label(text: str, lines: int = LABEL_LINES) -> str:
+def wrap_label(text: str, columns: int = LABEL_COLUMNS) -> str:
     """A long name loses its middle, since names of designs differ at their ends."""
     text = "".join(character if character.isprintable() else " " for character in text)
-    half = (LABEL_COLUMNS - 4) * lines // 2
-    return textwrap.fill(text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}", LABEL_COLUMNS)
+    half = LABEL_CHARACTERS // 2
+    return textwrap.fill(text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}", columns)
 
 
 def measure_name(rows: Sequence[Row]) -> str:
@@ -100,7 +99,7 @@ def plot_intervals(intervals: Intervals, truth: Any = None, ax: Any = None) -> A
 
     ax = _axes(ax, 5)
     bottom, top = _fit_values(ax, np.column_stack([intervals.prediction, truth, lower, upper])[shown])
-    thickness = float(np.clip(300 / len(shown), 0.5, 5))
+    thickness, blues = float(np.clip(300 / len(shown), 0.6, 5)), require_extra("matplotlib").colormaps["Blues"]
     for shade, level in enumerate(np.argsort(-levels)):
         facts = [f"{levels[level] * 100:g}% interval"]
         if known.any():
@@ -108,8 +107,8 @@ def plot_intervals(intervals: Intervals, truth: Any = None, ax: Any = None) -> A
         if n_infinite := int((np.isinf(lower[:, level]) | np.isinf(upper[:, level])).sum()):
             facts.append(f"{n_infinite:,} infinite")
         ax.vlines(
-            x, *np.clip([lower[shown, level], upper[shown, level]], bottom, top), color="C0", linewidth=thickness,
-            alpha=0.25 + 0.35 * shade / len(levels), label=", ".join(facts),
+            x, *np.clip([lower[shown, level], upper[shown, level]], bottom, top), linewidth=thickness,
+            color=blues(0.25 + 0.45 * shade / len(levels)), label=", ".join(facts),
         )  # fmt: skip
     ax.plot(x, intervals.prediction[shown], color="C0", marker="_" if len(x) < 50 else "", label="prediction")
 
@@ -123,7 +122,7 @@ def plot_intervals(intervals: Intervals, truth: Any = None, ax: Any = None) -> A
     ax.set_xlabel("nodes, by prediction" + f" ({len(shown):,} of {len(intervals):,})" * (len(shown) < len(intervals)))
     ax.set_ylabel("target")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    for line in _legend_below(ax, *ax.get_legend_handles_labels(), columns=2).get_lines():
+    for line in _legend_below(ax, 2, *ax.get_legend_handles_labels()).get_lines():
         line.set_linewidth(2)
     return ax
 
@@ -136,17 +135,51 @@ def _axes(ax: Any, height: float) -> Any:
     return ax
 
 
-def _row_labels(rows: Sequence[Row], separator: str = "\n") -> list[str]:
-    """What tells the rows apart: the design, and then the rest. A single row is named by its design."""
-    varying = [name for name in LABELS if len({row[name] for row in rows}) > 1] or ["design"]
-    spell: dict[str, Callable[[Any], str]] = {"confidence_level": lambda level: f"{level * 100:g}%"}
+def _varying(rows: Sequence[Row]) -> list[str]:
+    """What tells the rows apart. A single row is named by its design."""
+    return [name for name in LABELS if len({row[name] for row in rows}) > 1] or ["design"]
 
-    def label(row: Row) -> str:
-        design = row["design"] if "design" in varying else ""
-        rest = " · ".join(spell.get(name, str)(row[name]) for name in varying if name != "design")
-        return "\n".join(map(wrap_label, separator.join(filter(None, (design, rest))).split("\n", 1)))
 
-    return [label(row) for row in rows]
+def _spell(row: Row, names: Sequence[str]) -> str:
+    return " · ".join(f"{row[name] * 100:g}%" if name == "confidence_level" else row[name] for name in names)
+
+
+def _series_labels(rows: Sequence[Row]) -> list[str]:
+    names = _varying(rows)
+    return [wrap_label(_spell(row, names), LEGEND_COLUMNS) for row in rows]
+
+
+def _row_labels(rows: Sequence[Row]) -> list[tuple[str, bool]]:
+    """Each label, and whether it is a heading: a design with several rows is named once, above them."""
+    names, labels = _varying(rows), []
+    grouped = names[0] == "design" and len(names) > 1
+    for design, own in groupby(rows, lambda row: row["design"]):
+        labels += [(wrap_label(design), True)] * grouped
+        labels += [(wrap_label(_spell(row, names[1:] if grouped else names)), False) for row in own]
+    return labels
+
+
+def _label_rows(ax: Any, rows: Sequence[Row]) -> Array:
+    """Label the vertical axis, in units of a line of text, and return where each row is."""
+    labels, headings = zip(*_row_labels(rows), strict=True)
+    heights = np.array([_lines(label) + ROW_GAP for label in labels])
+    places = heights.cumsum() - heights / 2
+    ax.set_yticks(places, labels, fontsize="small", **PLAIN)
+    ax.set_ylim(heights.sum(), 0)
+    ax.grid(axis="y", alpha=0.25)
+    for tick in compress(ax.yaxis.get_major_ticks(), headings):
+        tick.label1.set_fontweight("bold")
+        tick.tick1line.set_visible(False)
+        tick.gridline.set_visible(False)
+    return np.compress(np.logical_not(headings), places)
+
+
+def _lines(label: str) -> int:
+    return label.count("\n") + 1
+
+
+def _legend_columns(labels: Sequence[str]) -> int:
+    return min(max(LEGEND_COLUMNS // (max(map(len, labels)) + 8), 1), len(labels))
 
 
 def _column(rows: Sequence[Row], name: str) -> Array:
@@ -156,12 +189,13 @@ def _column(rows: Sequence[Row], name: str) -> Array:
 def _error_bars(rows: Sequence[Row]) -> Array:
     """Their lengths below and above, cut at 0 and 1. One replicate gives no standard error, and no bar."""
     coverage = _column(rows, "coverage")
-    return np.minimum(ERROR_BAR_SES * np.nan_to_num(_column(rows, "coverage_se")), [coverage, 1 - coverage])
+    bars: Array = np.minimum(ERROR_BAR_SES * np.nan_to_num(_column(rows, "coverage_se")), [coverage, 1 - coverage])
+    return bars
 
 
-def _draw_coverage(ax: Any, rows: Sequence[Row]) -> None:
-    y, levels = np.arange(len(rows)), _column(rows, "confidence_level")
-    ax.vlines(levels, y - 0.5, y + 0.5, color=GUIDE, linestyle="--", linewidth=1, label="nominal")
+def _draw_coverage(ax: Any, rows: Sequence[Row], y: Array) -> None:
+    levels = np.unique(_column(rows, "confidence_level"))
+    ax.vlines(levels, *ax.get_ylim(), color=GUIDE, linestyle="--", linewidth=1, label="nominal")
     ax.errorbar(
         _column(rows, "coverage"), y, xerr=_error_bars(rows), fmt="o", color="C0", markersize=5, capsize=3,
         label=f"coverage ± {ERROR_BAR_SES} s.e.",
@@ -172,18 +206,18 @@ def _draw_coverage(ax: Any, rows: Sequence[Row]) -> None:
     ax.update_datalim([(levels.min() - 0.02, 0), (min(levels.max() + 0.02, 1), 0)])
     ax.autoscale_view()
     ax.set_xlabel("coverage")
-    _legend_below(ax, *ax.get_legend_handles_labels(), columns=3)
+    _legend_below(ax, 3, *ax.get_legend_handles_labels())
 
 
-def _draw_widths(ax: Any, rows: Sequence[Row]) -> None:
+def _draw_widths(ax: Any, rows: Sequence[Row], y: Array) -> None:
     widths = _column(rows, "median_width")
     finite = np.isfinite(widths)
-    ax.plot(widths[finite], np.flatnonzero(finite), "o", color="C0", markersize=5, clip_on=False)
+    ax.plot(widths[finite], y[finite], "o", color="C0", markersize=5, clip_on=False)
     least, most = (widths[finite].min(), widths[finite].max()) if finite.any() else (0, 0)
     is_log = least > 0 and most > LINEAR_SPAN * least
     # The room on the right is for the values.
     if is_log:
-        ax.set(xscale="log", xlim=(least / 2, most * (most / least) ** 0.3))
+        ax.set(xscale="log", xlim=(least / 2, most * (most / least) ** 0.4))
     else:
         ax.set_xlim(0, 1.3 * most or 1)
         ax.locator_params(axis="x", nbins=4)
@@ -193,12 +227,12 @@ def _draw_widths(ax: Any, rows: Sequence[Row]) -> None:
         ax.set_xticks([])
     edge = ax.get_yaxis_transform()
     words = {"textcoords": "offset points", "va": "center", "fontsize": "small"}
-    for y, width in enumerate(widths.tolist()):
-        if finite[y]:
-            ax.annotate(format_cell(width), (width, y), (6, 0), **words)
+    for place, width in zip(y, widths.tolist(), strict=True):
+        if np.isfinite(width):
+            ax.annotate(format_cell(width), (width, place), (6, 0), **words)
         else:
-            ax.plot(1, y, ">", color=MISSED, transform=edge, clip_on=False)
-            ax.annotate("infinite", (1, y), (-7, 0), xycoords=edge, ha="right", color=MISSED, **words)
+            ax.plot(1, place, ">", color=MISSED, transform=edge, clip_on=False)
+            ax.annotate("infinite", (1, place), (-7, 0), xycoords=edge, ha="right", color=MISSED, **words)
     ax.set_xlabel(f"median {measure_name(rows)}" + " (log scale)" * bool(is_log))
 
 
@@ -222,14 +256,15 @@ def _draw_bands(ax: Any, rows: Sequence[Row], column: str) -> None:
     ax.set_xlim(-0.5, len(bands) - 0.5)
     ax.set(xlabel="degree of the test node" if column == "degree" else "wave", ylabel="coverage")
     if len(series) > 1:
-        _legend_below(ax, handles, _row_labels([own[0] for own in series.values()], " · "))
+        labels = _series_labels([own[0] for own in series.values()])
+        _legend_below(ax, _legend_columns(labels), handles, labels)
 
 
-def _legend_below(ax: Any, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> Any:
+def _legend_below(ax: Any, columns: int, handles: Sequence[Any], labels: Sequence[str]) -> Any:
     from matplotlib.transforms import offset_copy
 
-    lines = max((label.get_text().count("\n") for label in ax.get_xticklabels()), default=0)
-    below = offset_copy(ax.transAxes, ax.get_figure(), y=-32 - 10 * lines, units="points")
+    lines = max((_lines(label.get_text()) for label in ax.get_xticklabels()), default=1)
+    below = offset_copy(ax.transAxes, ax.get_figure(), y=-22 - 10 * lines, units="points")
     # Labels are set afterwards, because older Matplotlibs drop those that start with an underscore.
     legend = ax.legend(
         handles, ["."] * len(handles), ncols=columns, bbox_to_anchor=(0.5, 0), bbox_transform=below, **LEGEND_BELOW
@@ -242,7 +277,7 @@ def _legend_below(ax: Any, handles: Sequence[Any], labels: Sequence[str], column
 def _tick_label(value: float, position: Any = None) -> str:
     for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
         if size <= abs(value) < 1e12:
-            return f"{value / size:g}{suffix}"
+            return f"{value / size:.10g}{suffix}"
     return f"{value:g}"
 
 
@@ -264,6 +299,7 @@ def _fit_values(ax: Any, values: Array) -> tuple[float, float]:
     if len(sizes := np.abs(finite[finite != 0])) and sizes.max() > LINEAR_SPAN * np.median(sizes):
         # Limits can be zero or negative, so the axis is linear around zero.
         ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(sizes, 0.02))))
+    if len(sizes) and np.ptp(finite) > 1000:
         ax.yaxis.set_major_formatter(_tick_label)
     ax.update_datalim(np.column_stack([np.ones(len(finite)), finite]))
     ax.autoscale_view()

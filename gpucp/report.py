@@ -5,9 +5,11 @@ from __future__ import annotations
 import base64
 import io
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 from gpucp import __version__
@@ -17,6 +19,7 @@ from gpucp.plots import PLAIN, bands_height, measure_name, plot_study, require_e
 from gpucp.studies.summary import LABELS, PRINTED, Row, StudyResult, render_rows
 
 PAGE_INCHES = 11
+TITLE_COLUMNS = 60
 # Text is left to the browser, which has fonts for every script.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "gpucp", "axes.spines.top": False, "axes.spines.right": False}
 
@@ -36,12 +39,12 @@ def write_study_report(result: StudyResult, path: PathLike, title: str = "Covera
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         overview = _overview(result)
         bands = [_band_section(result, "degree", result.degree_rows())]
-        if by_wave:
+        if _designs_with_bands(by_wave, "wave"):
             bands.append(_band_section(result, "wave", by_wave))
     source = files("gpucp").joinpath("report.html.jinja").read_text(encoding="utf-8")
     page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
         title=title, run=result.footer(), version=__version__, overview=overview, bands=bands,
-        table=render_rows(rows, (*LABELS, *PRINTED), "html"), measure=measure_name(rows),
+        table=_table(rows, (*LABELS, *PRINTED)), measure=measure_name(rows),
         has={name: any(row.get(name, 0) > 0 for row in rows) for name in PRINTED},
     )  # fmt: skip
     write_atomically(path, lambda draft: draft.write_text(page, encoding="utf-8", errors="replace"))
@@ -58,17 +61,27 @@ def _overview(result: StudyResult) -> str:
 def _band_section(result: StudyResult, kind: str, rows: Sequence[Row]) -> dict[str, Any]:
     """A plot for each design with more than one band, all on the same scale."""
     drawn = []
-    for design in dict.fromkeys(row["design"] for row in rows):
-        if len({row[kind] for row in rows if row["design"] == design}) > 1:
-            own = replace(result, arms=[arm for arm in result.arms if arm.design == design])
-            ax = plot_study(own, kind, _figure(PAGE_INCHES / 2, bands_height(own.rows()) + 0.3).subplots())
-            ax.set_title(wrap_label(design), fontsize="medium", **PLAIN)
-            drawn.append((design, ax))
+    for design in _designs_with_bands(rows, kind):
+        own = replace(result, arms=[arm for arm in result.arms if arm.design == design])
+        ax = plot_study(own, kind, _figure(PAGE_INCHES / 2, bands_height(own.rows()) + 0.3).subplots())
+        ax.set_title(wrap_label(design, TITLE_COLUMNS), fontsize="small", fontweight="bold", **PLAIN)
+        drawn.append((design, ax))
     limits = [limit for _, ax in drawn for limit in ax.get_ylim()]
     for _, ax in drawn:
         ax.set_ylim(min(limits), max(limits))
     plots = [(design, _as_address(ax.figure)) for design, ax in drawn]
-    return {"kind": kind, "plots": plots, "table": render_rows(rows, style="html")}
+    return {"kind": kind, "plots": plots, "table": _table(rows)}
+
+
+def _designs_with_bands(rows: Sequence[Row], kind: str) -> list[str]:
+    bands = Counter(design for design, _ in dict.fromkeys((row["design"], row[kind]) for row in rows))
+    return [design for design, count in bands.items() if count > 1]
+
+
+def _table(rows: Sequence[Row], names: Sequence[str] | None = None) -> str:
+    """A design is named in the first of its rows."""
+    rest = [row | {"design": ""} if row["design"] == above["design"] else row for above, row in pairwise(rows)]
+    return render_rows([rows[0], *rest], names, "html")
 
 
 def _figure(width: float, height: float) -> Any:

@@ -98,7 +98,7 @@ def twitch_walk_experiment(data: Dataset, plan: Plan, walks: int, streams: Strea
                 bar.update(walks)
             for i, model in enumerate(models):
                 rows.append({"nodes": nodes, "model": model, "m": m} | _walk_row({r: by_rule[r][i] for r in RULES}))
-    rows.sort(key=lambda row: (row["nodes"], list(models).index(row["model"])))
+    rows.sort(key=lambda row: (row["nodes"], row["model"]))
     note = (
         f"Coverage and median width under each rule. {walks:,} walks of 2m visits start at nodes of degree above "
         f"{plan.hub_degree:,}, and each is tested on {WALK_TESTS} uniformly drawn nodes. The s.e. is the largest of "
