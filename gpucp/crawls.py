@@ -58,9 +58,9 @@ class Crawl(Sample):
             )
         degrees, X = population.device.asarray(np.nan_to_num(self.degrees)), population.X.copy()
         # As a covariate too, the degree must mean the same for visited and new nodes.
-        if X.shape[1] == len(names := population.table.feature_names):
-            if (name := _optional_column(names, self.degree_column)) is not None:
-                X[:, names.index(name)] = degrees
+        names = population.table.feature_names
+        if (name := _optional_column(names, self.degree_column)) is not None:
+            X[:, names.index(name)] = degrees
         return replace(population, X=X, reported_degrees=degrees)
 
 

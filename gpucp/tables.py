@@ -153,6 +153,13 @@ def table_ids(X: Any, y: Any, ids: Any = None) -> Array:
     return np.arange(rows.n_rows) if rows.ids is None else encode(rows.ids, what=rows.what)[0].values
 
 
+def default_features(X: Any, y: Any, ids: Any, without: Sequence[str]) -> list[str]:
+    """The columns that `join_nodes` would take as features, less those named in any letter case."""
+    sources, left_out = _sources(X, y, ids), {name.casefold() for name in without}
+    names = [] if sources.frame is None else _feature_columns(sources.frame, None, sources.reserved)
+    return [name for name in names if name.casefold() not in left_out]
+
+
 def with_table_nodes(graph: Graph, X: Any, y: Any, ids: Any = None) -> Graph:
     """The graph, with the table's other ids as isolated nodes.
 

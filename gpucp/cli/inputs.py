@@ -18,7 +18,7 @@ from gpucp.io.tables import read_table
 from gpucp.predictions import Predictions
 from gpucp.regressor import ConformalRegressor
 from gpucp.sample import Sample
-from gpucp.tables import table_ids
+from gpucp.tables import with_table_nodes
 
 MODELS = ("linear", "spline", "forest")
 GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight")
@@ -34,7 +34,7 @@ OPTIONS = {
 }
 DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "uniform": Uniform}
 # Each design needs one option from each of its groups.
-NEEDED = {
+NEEDED: dict[str, list[tuple[str, ...]]] = {
     "ego": [("root", "min_degree")],
     "snowball": [("seeds", "n_seeds"), ("wave", "hops")],
     "walk": [("length",)],
@@ -93,7 +93,7 @@ def graph_for(options: Namespace, designs: list[Design], table: Any) -> Graph:
     """The graph. "Every node" includes the nodes that are in the table and on no edge."""
     graph = graph_of(options)
     if table is not None and all(isinstance(design, Uniform) and design.size is None for design in designs):
-        return graph.with_nodes(table_ids(table, None, options.id))
+        return with_table_nodes(graph, table, None, options.id)
     return graph
 
 

@@ -54,7 +54,7 @@ class Band:
 
 
 def to_model_scale(score: str, y: Array) -> Array:
-    return device_of(y).xp.log1p(y) if score == "log" else y  # type: ignore[no-any-return]
+    return device_of(y).xp.log1p(y) if score == "log" else y
 
 
 def from_model_scale(score: str, values: Array) -> Array:

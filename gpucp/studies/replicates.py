@@ -70,7 +70,7 @@ class Replicates:
         streams = self.inputs.streams.at(first)
         batch = self.draw(streams, count)
         needed = self._memory(batch)
-        self.bytes_per_replicate = max(needed // count, self.bytes_per_replicate // 2)
+        self.bytes_per_replicate = max(needed // count + 1, self.bytes_per_replicate // 2)
         shared: Records = {"sample_size": to_host(batch.nodes.sizes)}
         if isinstance(batch, Walks):
             shared["effective_visits"], shared["r_hat"] = batch.mixing(self.populations[0].target_ranks)

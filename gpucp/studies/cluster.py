@@ -1,0 +1,82 @@
+"""A study on a Dask cluster: the inputs go to each worker once, and replicates are sharded."""
+
+from __future__ import annotations
+
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpucp.backend import divide_up
+from gpucp.designs import Design
+from gpucp.errors import DeviceError, InputError
+from gpucp.studies.chunks import join_parts, run_in_chunks
+from gpucp.studies.replicates import Inputs, Records, Replicates
+
+try:
+    import distributed
+except ImportError as error:
+    raise InputError('a study on a cluster needs Dask: pip install ".[dask]"') from error
+
+# Enough that a slow or lost worker costs a small part of the run.
+SHARDS_PER_WORKER = 8
+
+
+class StudyInputs(distributed.WorkerPlugin):
+    """The scheduler hands a plugin to every worker, also to one that joins or restarts later."""
+
+    def __init__(self, inputs: Inputs, designs: Sequence[Design]) -> None:
+        self.inputs, self.designs = inputs, designs
+        self.runners: list[Replicates] = []
+
+    def setup(self, worker: Any) -> None:
+        self.lock = threading.Lock()
+
+    def run(self, design: int, first: int, count: int) -> tuple[list[Records], str]:
+        # One shard at a time: its kernels fill the worker's device, and its chunks follow the free memory.
+        with self.lock:
+            if not self.runners:
+                inputs = replace(self.inputs, graph=self.inputs.graph.to("auto"))
+                populations = inputs.populations()
+                self.runners = [Replicates(inputs, populations, each) for each in self.designs]
+            return run_in_chunks(self.runners[design], first, count), self.runners[design].device.name
+
+
+def connect(address: str) -> Any:
+    try:
+        return distributed.Client(address, timeout="10s")
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler: no Dask scheduler answers at {address} ({error})") from error
+
+
+def run_on_cluster(
+    client: Any, inputs: Inputs, designs: Sequence[Design], replicates: int, advance: Callable[[int], object]
+) -> tuple[list[list[Records]], str]:
+    """The records of each design and estimator, and the kinds of device that made them."""
+    if not isinstance(client, distributed.Client):
+        raise InputError(f"client must be a dask.distributed.Client, got {type(client).__name__}")
+    name = f"gpucp-study-{uuid.uuid4()}"
+    size = divide_up(replicates, SHARDS_PER_WORKER * max(len(client.nthreads()), 1))
+    ranges = [(first, min(size, replicates - first)) for first in range(0, replicates, size)]
+    client.register_plugin(StudyInputs(inputs, designs), name=name)
+    futures = [[client.submit(_run_shard, name, design, *part) for part in ranges] for design in range(len(designs))]
+    counts = {future: count for row in futures for future, (_, count) in zip(row, ranges, strict=True)}
+    try:
+        shards = {}
+        for future, shard in distributed.as_completed(counts, with_results=True):
+            shards[future] = shard
+            advance(counts[future])
+    except distributed.KilledWorker as error:
+        raise DeviceError("the cluster's workers died several times on the same replicates; see their logs") from error
+    finally:
+        client.cancel(list(counts))
+        client.unregister_worker_plugin(name)
+    devices = sorted({device for _, device in shards.values()})
+    return [join_parts([shards[future][0] for future in row]) for row in futures], "+".join(devices)
+
+
+def _run_shard(name: str, design: int, first: int, count: int) -> tuple[list[Records], str]:
+    plugin: Any = distributed.get_worker().plugins[name]
+    shard: tuple[list[Records], str] = plugin.run(design, first, count)
+    return shard
