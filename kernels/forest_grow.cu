@@ -46,8 +46,9 @@ DEVICE void in_batches(const Node& node, const Item* items, const u8* column, Vi
   i64 base = node.begin;
   for (; base + BATCH * Lanes::size() <= node.end; base += BATCH * Lanes::size()) {
     u32 bins[BATCH];
-    for (int step = 0; step < BATCH; ++step) bins[step] = column[items[base + step * Lanes::size() + Lanes::lane()].row];
-    for (int step = 0; step < BATCH; ++step) visit(base + step * Lanes::size() + Lanes::lane(), bins[step], true);
+    const i64 first = base + Lanes::lane();
+    for (int step = 0; step < BATCH; ++step) bins[step] = column[items[first + step * Lanes::size()].row];
+    for (int step = 0; step < BATCH; ++step) visit(first + step * Lanes::size(), bins[step], true);
   }
   for (; base < node.end; base += Lanes::size()) {
     const i64 i = base + Lanes::lane();
@@ -236,7 +237,6 @@ template <class Splitter> DEVICE void grow_subtrees(Splitter splitter, const i32
   }
 }
 
-// The arguments that both kernels share. `leaves` arrives filled with zeros.
 struct Forests {
   const i64* offsets;
   const u8* bins;
@@ -289,7 +289,8 @@ DEVICE void grow_forests(const Team& team, const Forests& all, const Target* tar
       const Node leaf = nodes[slot];
       if (slot && !leaf.size()) continue;
       tree.forks[leaf.index] = Fork::leaf(leaf.index);
-      own.write_leaf(leaf, tree.items_at(leaf.depth), stream, all.leaves + (slots.begin + leaf.index / 2) * own.leaf_width());
+      f64* values = all.leaves + (slots.begin + leaf.index / 2) * own.leaf_width();
+      own.write_leaf(leaf, tree.items_at(leaf.depth), stream, values);
     }
   }
 }
@@ -307,24 +308,20 @@ KERNEL(count_slots, const i64* offsets, i64 n_trees, i64 min_leaf, i64 bootstrap
   }
 }
 
-KERNEL(grow_regression, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
-       const f64* edges, i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap,
-       u64 seed, i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves,
-       const f64* y, i64 n_draws) {
-  const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
-                    n_trees, bootstrap, seed, first_replicate, max_slots, slot_offsets, forks, leaves};
-  const SquaredError criterion{y, n_draws};
-  grow_forests(team, all, y, criterion, criterion, team.fast_scratch());
-}
-
-KERNEL(grow_classification, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
-       const f64* edges, i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap,
-       u64 seed, i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves,
-       const i32* labels, i64 n_classes) {
+// Classification trees if there are classes, else regression trees. `leaves` arrives filled with zeros.
+KERNEL(grow_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets, const f64* edges,
+       i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap, u64 seed,
+       i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves, const f64* y,
+       i64 n_draws, const i32* labels, i64 n_classes) {
   const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
                     n_trees, bootstrap, seed, first_replicate, max_slots, slot_offsets, forks, leaves};
   Arena fast = team.fast_scratch(), same_pieces = fast;
-  const Gini shared(same_pieces, 0, n_classes), own(fast, team.squad_index(), n_classes);
-  own.clear();
-  grow_forests(team, all, labels, shared, own, fast);
+  if (n_classes) {
+    const Gini shared(same_pieces, 0, n_classes), own(fast, team.squad_index(), n_classes);
+    own.clear();
+    grow_forests(team, all, labels, shared, own, fast);
+  } else {
+    const SquaredError criterion{y, n_draws};
+    grow_forests(team, all, y, criterion, criterion, fast);
+  }
 }

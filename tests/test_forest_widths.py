@@ -1,4 +1,4 @@
-"""Split-conformal widths beside scikit-learn's. Run with a data folder and a number of splits for a table."""
+"""Split-conformal widths beside scikit-learn's. Run with DATA SPLITS GRAPH... to print their ratios."""
 
 import sys
 from functools import cache
@@ -61,7 +61,7 @@ def test_views(data):
 
 
 if __name__ == "__main__":
-    for name in GRAPHS:
+    for name in sys.argv[3:]:
         for label, target in (("views", np.asarray), ("log1p(views)", np.log1p)):
             ratios = width_ratios(Path(sys.argv[1]), name, target, int(sys.argv[2]))
             print(f"{name} {label}: whole graph {np.median(ratios[0]):.3f}, egos {np.median(ratios[1:]):.3f}")

@@ -47,7 +47,7 @@ class Forest(Model):
 
     def fit_mean(self, train: Ragged, y: Array, streams: Streams) -> MeanForest:
         self._check()
-        trees = self._grow("grow_regression", train, streams, leaf_width=1, y=_targets(train, y, np.float64), n_draws=0)
+        trees = self._grow(train, streams, y=_targets(train, y, np.float64))
         return MeanForest(trees, bool(self.bootstrap), **streams.keys("forest"))
 
     def fit_quantiles(self, train: Ragged, y: Array, levels: Sequence[float], streams: Streams) -> QuantileForest:
@@ -56,7 +56,7 @@ class Forest(Model):
         if not all(0 <= level <= 1 for level in levels):
             raise InputError(f"quantile levels must lie between 0 and 1, got {list(levels)}")
         draws = self._leaf_draws()
-        trees = self._grow("grow_regression", train, streams, draws, y=_targets(train, y, np.float64), n_draws=draws)
+        trees = self._grow(train, streams, y=_targets(train, y, np.float64), n_draws=draws)
         ranks = [round(level * (draws * trees.n_trees - 1)) for level in levels]
         return QuantileForest(trees, train.device.asarray(ranks, np.int64))
 
@@ -66,10 +66,7 @@ class Forest(Model):
         labels = _targets(train, labels, np.int32)
         if bool(((labels < 0) | (labels >= n_classes)).any()):
             raise InputError(f"class labels must be from 0 to {n_classes - 1}")
-        gini = (4 * n_classes * MAX_BINS, 4 * n_classes, 4 * n_classes, 16 * MAX_BINS)
-        return ClassForest(
-            self._grow("grow_classification", train, streams, n_classes, gini, labels=labels, n_classes=n_classes)
-        )
+        return ClassForest(self._grow(train, streams, labels=labels, n_classes=n_classes))
 
     def bytes_per_training_row(self, n_features: int) -> int:
         """Enough for quantiles, whose leaves are as wide as those of four classes."""
@@ -104,13 +101,13 @@ class Forest(Model):
         return math.ceil(int(self.n_estimators) * slots_per_row * (2 * FORK_BYTES + 8 * leaf_width))
 
     def _grow(
-        self, kernel: str, train: Ragged, streams: Streams, leaf_width: int, criterion_bytes: tuple[int, ...] = (),
-        **targets: Any,
+        self, train: Ragged, streams: Streams, *,
+        y: Array | None = None, n_draws: int = 0, labels: Array | None = None, n_classes: int = 0,
     ) -> Trees:  # fmt: skip
-        """`criterion_bytes` are the pieces of scratch that the kernel's criterion takes for each squad."""
+        """Leaves hold the shares of `n_classes` labels, or `n_draws` values of y, or else the mean of y."""
         device, xp = train.device, train.device.xp
         n_rows, n_features = train.values.shape
-        n_trees = int(self.n_estimators)
+        n_trees, leaf_width = int(self.n_estimators), n_classes or n_draws or 1
         max_features = self._features_per_split(check_count("the number of features", n_features, 0, MAX_FEATURES))
         max_rows = check_count("a forest's training rows", int(train.sizes.max()) if len(train) else 0, 0, MAX_ROWS)
         min_leaf = min(int(self.min_samples_leaf), max(max_rows, 1))
@@ -131,16 +128,17 @@ class Forest(Model):
 
         binned = bin_features(train, max_rows)
         forks, leaves = xp.zeros(2 * total_slots, np.uint64), xp.zeros((total_slots, leaf_width), np.float64)
-        squad_bytes = (*criterion_bytes, BIN_BYTES * MAX_BINS, MAX_BINS, MAX_BINS, 4 * n_features)
+        gini_bytes = (4 * n_classes * MAX_BINS, 4 * n_classes, 4 * n_classes, 16 * MAX_BINS) if n_classes else ()
+        squad_bytes = (*gini_bytes, BIN_BYTES * MAX_BINS, MAX_BINS, MAX_BINS, 4 * n_features)
         grid = Grid(
             tasks, team=team, fast=(*(team // WARP * piece for piece in squad_bytes), 4),
             scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * max_slots),
         )  # fmt: skip
         device.launch(
-            f"forest_grow.{kernel}", grid,
+            "forest_grow.grow_trees", grid,
             n_features=n_features, max_features=max_features, max_depth=self.max_depth or MAX_COUNT,
             max_slots=max_slots, slot_offsets=slot_offsets, forks=forks, leaves=leaves,
-            **vars(binned), **bags, **targets,
+            y=y, n_draws=n_draws, labels=labels, n_classes=n_classes, **vars(binned), **bags,
         )  # fmt: skip
         return Trees(n_trees, n_features, binned.edge_offsets, binned.edges, slot_offsets, forks, leaves)
 
