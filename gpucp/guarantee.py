@@ -41,12 +41,11 @@ class Guarantee:
     def statement(self, levels: Sequence[float], noun: str) -> str:
         """One line: what is guaranteed, and for which nodes."""
         chance = " / ".join(f"{100 * level:.10g}%" for level in levels)
-        within = " within its group" if self.grouped else ""
+        within = " in each group" if self.grouped else ""
         if self.walk_rule is None:
             return (
-                f"The {noun}s of the {self.n_predicted:,} unlabelled members of {self.scope} each cover with "
-                f"probability at least {chance}{within}, on average over samples, provided that being unlabelled is "
-                "unrelated to a member's values."
+                f"The {noun}s of the {self.n_predicted:,} unlabelled members of {self.scope} cover at least "
+                f"{chance} of them{within} on average, provided that being unlabelled is unrelated to a member's values."
             )
         nodes = f"The {noun}s of the {self.n_predicted:,} unlabelled nodes that {self.scope} could reach but missed"
         if self.walk_rule != "default":

@@ -4,14 +4,16 @@
 // Row i is the covariates of nodes[i], then the network features at positions[i] % period.
 KERNEL(gather_rows, const i32* nodes, i64 n_rows, const f64* covariates, i64 n_covariates, const i64* positions,
        i64 period, const f64* network, i64 n_network, f64* rows) {
+  constexpr i64 LOOK_AHEAD = 24;
   const i64 width = n_covariates + n_network;
   for (i64 task : team.tasks())
     for (i64 row : team.range(team.share(task, n_rows))) {
+      prefetch(covariates + nodes[smaller(row + LOOK_AHEAD, n_rows - 1)] * n_covariates);
       const f64* own = covariates + nodes[row] * n_covariates;
-      for (i64 column = 0; column < n_covariates; ++column) rows[row * width + column] = own[column];
-      if (!n_network) continue;
-      const f64* local = network + positions[row] % period * n_network;
-      for (i64 column = 0; column < n_network; ++column) rows[row * width + n_covariates + column] = local[column];
+      const i64 position = n_network ? positions[row] : 0;
+      const f64* local = network + (position < period ? position : position % period) * n_network;
+      for (i64 column = 0; column < width; ++column)
+        rows[row * width + column] = column < n_covariates ? own[column] : local[column - n_covariates];
     }
 }
 

@@ -19,7 +19,7 @@ DESIGNS = [
 ]
 MODELS = {
     "linear": gpucp.Linear(),
-    "spline": gpucp.Spline(),
+    "spline": gpucp.Spline(knots=5),
     "forest": gpucp.Forest(n_estimators=8, min_samples_leaf=1),
 }
 

@@ -105,7 +105,7 @@ def test_a_walks_degree_is_the_whole_graphs(device):
 def test_induced_features_are_refused_under_a_walk(feature):
     _, graph, X, y = network()
     regressor, walk = gpucp.ConformalRegressor(**feature), gpucp.RandomWalk(50)
-    with pytest.raises(gpucp.InputError, match="cannot be used under a walk.*guarantee"):
+    with pytest.raises(gpucp.InputError, match=r"cannot be used under a walk.*guarantee"):
         regressor.fit(walk.sample(graph), X, y)
     with pytest.raises(gpucp.InputError, match="cannot be used under a walk"):
         gpucp.study(graph, X, y, walk, regressor)

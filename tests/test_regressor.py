@@ -30,7 +30,7 @@ def given_zero(y, **settings):
 @pytest.mark.parametrize("model", [None, LinearRegression()], ids=["built-in", "scikit-learn"])
 @pytest.mark.parametrize("score", ["absolute", "log"])
 def test_intervals_against_scikit_learn(device, model, score):
-    g, graph, X, y = network()
+    _, graph, X, y = network()
     y, sample = hide(y), gpucp.Snowball(seeds=[0], hops=2).sample(graph)
     regressor = gpucp.ConformalRegressor(model, 0.8, score=score, random_state=3)
     intervals = regressor.fit(sample, X, y).predict_interval()

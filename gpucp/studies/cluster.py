@@ -1,5 +1,6 @@
 """A study on a Dask cluster: the inputs go to each worker once, and replicates are sharded."""
 
+# mypy: allow-untyped-calls
 from __future__ import annotations
 
 import threading
