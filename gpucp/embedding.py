@@ -97,14 +97,14 @@ def _solve(problem: Problem, tolerance: float) -> None:
             _settle(problem, chosen, sizes[numbers], ACCURACY)
         else:
             solve_lanczos(problem, chosen, sizes[numbers], tolerance)
-            _settle(problem, chosen, sizes[numbers], tolerance)
+            _settle(problem, chosen, sizes[numbers], tolerance / 2)
 
 
 def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> None:
     """Turn the chosen subgraphs' unit vectors into positions. `sizes` is on the host."""
     subgraphs, most_rows = problem.subgraphs, int(sizes.max())
     # A bipartite double's vector holds two singular vectors, each of which is to have unit length.
-    squared_length = 2 if problem.positive else 1
+    squared_length = 2 if problem.doubled else 1
     grid = Grid(len(chosen) * problem.d, team=team_for(sizes.mean()), fast=(8 * BINS,) * 2, scratch=(4 * most_rows,))
     problem.device.launch(
         "embedding.settle_columns", grid,

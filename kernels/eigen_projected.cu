@@ -61,11 +61,12 @@ struct Triangle {
 };
 
 // One pass of orthonormalising panel `target` against those from `first` on. After every pass the
-// original panel equals the basis times `projected[source]`. A slot is `rough` if it needs another.
+// product that made it equals the basis times `projected[source]`, including the `known` parts that
+// `multiply` took out. A slot is `rough` if it needs another pass.
 // A column is dropped once it carries less than `rounding` of the original panel's longest.
 KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
-       i64 known, i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected, f64* longest, i64* inputs,
-       f64* weights, u8* rough) {
+       i64 known, i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
+       f64* longest, i64* inputs, f64* weights, u8* rough) {
   Arena arena = team.fast_scratch();
   f64* sums = arena.take<f64>(n_panels * BLOCK);
   Triangle& triangle = *arena.take<Triangle>(1);
@@ -91,7 +92,8 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
     team.sync();
 
     if (team.leader()) {
-      for (int j = 0; j < PANEL && is_first_pass; ++j) longest[slot] = larger(j ? longest[slot] : 0, triangle.lengths[j]);
+      for (int j = 0; j < PANEL && is_first_pass; ++j)
+        longest[slot] = larger(j ? longest[slot] : 0, triangle.lengths[j]);
       for (int j = 0; j < PANEL; ++j) {
         f64 share = 0;
         for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
@@ -130,7 +132,8 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
 // An entry of Ritz pair j's residual: the part of A y in the `width` panels not yet multiplied.
 DEVICE f64 residual_entry(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 j, i64 row) {
   f64 entry = 0;
-  for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i) entry += projection(ritz.n + row, i) * ritz.vectors[j * ritz.n + i];
+  for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i)
+    entry += projection(ritz.n + row, i) * ritz.vectors[j * ritz.n + i];
   return entry;
 }
 
@@ -147,20 +150,32 @@ DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, 
   return sqrt(Team::max(largest));
 }
 
+// Whether the newest block is short of rank. One step before the Krylov space is exhausted, some copies
+// of a repeated eigenvalue are already exact while the others have yet to show, so that step is needed.
+DEVICE bool is_running_out(Blocks<f64> projection, i64 n, i64 width) {
+  f64 least = infinity(), most = 0;
+  for (i64 i = 0; i < width * PANEL; ++i) {
+    const f64 pivot = fabs(projection(n + i, n - width * PANEL + i));
+    least = smaller(least, pivot), most = larger(most, pivot);
+  }
+  return least < 0.01 * most;
+}
+
 // The Rayleigh-Ritz step on the first `applied` panels. A slot whose d leading pairs, and their
 // repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
-// `restart`, gets weights that turn the basis into Ritz vectors.
+// `restart`, gets weights that turn the basis into Ritz vectors. `pauses` counts steps to skip.
 KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
        f64 tolerance, f64 tie, f64* projected, u8* active, i32* pauses, i64* inputs, f64* weights,
        f64* ritz_values) {
   constexpr f64 RESOLUTION = 1e-13, MAX_PAUSE = 3;
+  constexpr i32 CONFIRMING = -1;
   const i64 n = applied * PANEL, kept = kept_panels * PANEL;
   SymmetricEigen ritz(team, n, kept);
   ritz.n = n;
   for (i64 slot : team.tasks()) {
-    const bool paused = pauses[slot] > 0 && !restart;
+    const i32 pause = pauses[slot];
     if (team.any(!active[slot])) continue;
-    if (paused) {
+    if (pause > 0 && !restart) {
       if (team.leader()) --pauses[slot];
       continue;
     }
@@ -172,14 +187,16 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
     const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
     i64 needed = d;
     while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
-    const i64 found = ritz.norm() == 0 ? 0 : restart ? kept : needed;
+    const i64 found = restart ? kept : needed;
     for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
     team.sync();
     ritz.find_vectors(found, RESOLUTION);
-    const f64 residual = largest_residual(ritz, projection, width, smaller(needed, found));
-    const bool converged = residual <= tolerance * ritz.norm();
+    const f64 residual = largest_residual(ritz, projection, width, needed);
+    const bool accurate = residual <= tolerance * ritz.norm();
+    const bool converged = accurate && (pause == CONFIRMING || !is_running_out(projection, n, width));
     // A step rarely gains a whole digit, so there is no need to look again before it could have.
-    if (team.leader()) pauses[slot] = converged ? 0 : fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE);
+    if (team.leader())
+      pauses[slot] = accurate ? CONFIRMING : i32(fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE));
     if (!converged && !restart) continue;
 
     const i64 used = converged ? smaller(needed, rank) : found;

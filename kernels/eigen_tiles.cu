@@ -6,11 +6,10 @@
 #include "panels.h"
 #include "symmetric.h"
 
-constexpr i64 STRIP = 128;      // as in gpucp/eigen/basis.py
+constexpr i64 STRIP = 128, LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
 constexpr i64 LONG_ROW = 2048;  // a whole team sums a longer row
-
+// The host prefetches the row this many turns ahead, and the whole of a source panel up to this size.
 constexpr i64 TURNS_AHEAD = 6, CACHED_ROWS = 1 << 16;
-constexpr i64 LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
 
 // A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
 struct Tile {
@@ -45,7 +44,8 @@ DEVICE void visit_tiles(const Team& team, const i64* tiles, const u8* active, u8
 // The inner products of panels `first` to `target` with panel `target`.
 template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 first, i64 target, f64* crosses) {
   Team::sync();
-  for (i64 panel : Team::by_squad({first, target + 1})) cross(panels[panel], panels[target], rows, crosses + panel * BLOCK);
+  for (i64 panel : Team::by_squad({first, target + 1}))
+    cross(panels[panel], panels[target], rows, crosses + panel * BLOCK);
 }
 
 template <class Real>
@@ -89,9 +89,11 @@ DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, 
       }
     }
     Team::sync();
-    for (i64 output = 0; output < outputs.size(); ++output)
-      for (i64 row : team_rows({0, n_rows}))
-        Part<Real>::load((Real*)scratch + output * STRIP * PANEL, row).store(panels[outputs.begin + output], begin + row);
+    for (i64 output = 0; output < outputs.size(); ++output) {
+      const Real* sums = (Real*)scratch + output * STRIP * PANEL;
+      Real* panel = panels[outputs.begin + output];
+      for (i64 row : team_rows({0, n_rows})) Part<Real>::load(sums, row).store(panel, begin + row);
+    }
   }
 }
 
@@ -127,7 +129,8 @@ KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* key
 // Panel `target` = the adjacency matrix times panel `source`, less its parts along the panels from
 // `known` up to `source`. By symmetry, those were found when these panels were multiplied.
 KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
-       const i32* indices, const i32* order, const f64* projected, i64 known, i64 source, i64 target, i64 first, f64* crosses) {
+       const i32* indices, const i32* order, const f64* projected, i64 known, i64 source, i64 target, i64 first,
+       f64* crosses) {
   f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
   i64 cached_slot = -1;
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
@@ -159,17 +162,22 @@ KERNEL(mix, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* activ
   });
 }
 
-KERNEL(copy_panel, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, i64 source, i64 target) {
+// A `mirrored` copy negates the odd rows.
+KERNEL(copy_panel, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, i64 source, i64 target,
+       i64 mirrored) {
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
-    for (i64 i : Team::range(tile.rows.begin * PANEL, tile.rows.end * PANEL)) panels[target][i] = panels[source][i];
+    for (i64 i : Team::range(tile.rows.begin * PANEL, tile.rows.end * PANEL))
+      panels[target][i] = mirrored && i / PANEL % 2 ? -panels[source][i] : panels[source][i];
   });
 }
 
 // `vectors` is (d, n_members).
 KERNEL(collect, const i64* tiles, u8* basis, i64 n_panels, i64 wide, i64 source, i64 d, i64 n_members, f64* vectors) {
   visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
-    for (i64 column = 0; column < d; ++column)
-      for (i64 row : Team::range(tile.rows))
-        vectors[column * n_members + tile.first_member + row] = panels[source + column / PANEL][row * PANEL + column % PANEL];
+    for (i64 column = 0; column < d; ++column) {
+      const auto* entries = panels[source + column / PANEL] + column % PANEL;
+      f64* vector = vectors + column * n_members + tile.first_member;
+      for (i64 row : Team::range(tile.rows)) vector[row] = entries[row * PANEL];
+    }
   });
 }

@@ -11,7 +11,7 @@ constexpr f64 QUANTUM = 0x1p-36;
 // A moment this much smaller than the sum of its terms' magnitudes may be zero by symmetry.
 constexpr f64 SIGNIFICANT = 1e-3;
 // A part with a nearby eigenvalue can hold this many times the accuracy, relative to the largest entry.
-constexpr f64 FAINT = 100, MOST_FAINT = 0.01;
+constexpr f64 FAINT = 200, MOST_FAINT = 0.01;
 
 // The first clear sign among the third, first and fifth moments, which do not depend on node order.
 // If a symmetry of the graph negates the vector, the start vector decides.

@@ -9,6 +9,7 @@
 // A row this many times longer than the set is searched for each member instead of being read.
 constexpr i64 SEARCH_RATIO = 16;
 constexpr int SEARCHES = 8;  // by one lane at a time
+constexpr i64 ARCS_AHEAD = 256;
 
 struct MemberSet {
   Bitmap bitmap;
@@ -69,9 +70,11 @@ DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, 
       const Span part = {left.begin, smaller(left.end, whole.end)};
       set.load(members + whole.begin, whole.size());
       for (i64 member : team.by_squad(part)) {
+        // The rows are scattered over the graph, so the host asks for their offsets and starts early.
         prefetch(indptr + members[smaller(member + 8, whole.end - 1)]);
         const Span coming = segment(indptr, members[smaller(member + 3, whole.end - 1)]);
-        for (i64 arc = 0; arc < smaller(coming.size() + 15, 256LL); arc += 16) prefetch(indices + coming.begin + arc);
+        for (i64 arc = 0; arc < smaller(coming.size() + 15, ARCS_AHEAD); arc += 16)
+          prefetch(indices + coming.begin + arc);
         const Span arcs = segment(indptr, members[member]);
         visit(member, Row{indices + arcs.begin, arcs.size()}, set);
       }
@@ -91,7 +94,7 @@ DEVICE void keep_members(Row row, const Bitmap bitmap, i32* kept, i64 count) {
   }
   for (i64 place = 0; place < count; ++row.nodes) {
     const i32 node = *row.nodes;
-    prefetch(row.nodes + 256);
+    prefetch(row.nodes + ARCS_AHEAD);
     kept[place] = node;
     place += bitmap.has(node);
   }
@@ -104,7 +107,10 @@ KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, cons
     if (row.is_searched(set))
       for (i64 i : Squad::range(divide_up(set.size, SEARCHES))) count += popcount(row.search(set, i * SEARCHES));
     else
-      for (i64 i : Squad::range(row.size)) prefetch(row.nodes + i + 256), count += set.bitmap.has(row.nodes[i]);
+      for (i64 i : Squad::range(row.size)) {
+        prefetch(row.nodes + i + ARCS_AHEAD);
+        count += set.bitmap.has(row.nodes[i]);
+      }
     count = Squad::sum(count);
     if (Squad::leader()) degrees[member] = count;
   });

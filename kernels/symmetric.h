@@ -128,9 +128,10 @@ struct SymmetricEigen {
 
   // All values are bisected in step, which hides the latency of the divisions.
   DEVICE void bisect(i64 count) {
-    f64 step = 0;
-    for (i64 k : Team::range(n)) step = larger(step, fabs(diagonal[k]) / 3 + fabs(beside[k]));
-    step = 3 * Team::max(step);
+    f64 step = 0;  // starts as Gershgorin's bound
+    for (i64 k : Team::range(n))
+      step = larger(step, fabs(diagonal[k]) + fabs(beside[k]) + (k + 1 < n ? fabs(beside[k + 1]) : 0));
+    step = Team::max(step);
     for (i64 j : Team::range(2 * count)) bounds[j] = 0;
     for (int round = 0; round < BISECTIONS; ++round) {
       step /= 2;

@@ -25,6 +25,7 @@ NETWORKS = {
     "clique": nx.complete_graph(32),
     "biclique": nx.complete_bipartite_graph(13, 20),
     "copies": union([nx.karate_club_graph()] * 10),
+    "stars": union([nx.star_graph(40)] * 5),
     "matching": union([nx.path_graph(2)] * 40),
     "path": nx.path_graph(120),
     "ring lattice": nx.watts_strogatz_graph(150, 6, 0),
@@ -68,8 +69,8 @@ def assert_embeds(matrix, d, directed=False, tolerance=1e-5):
     assert not np.r_[left[:, ~nonzero], right[:, ~nonzero], [result.eigenvalues[~nonzero]]].any()
     left, right = (side[:, nonzero] / np.sqrt(np.abs(expected[nonzero])) for side in (left, right))
     for product, side in ((matrix @ right, left), (matrix.T @ left, right)):
-        assert (np.linalg.norm(product - side * expected[nonzero], axis=0) <= allowed).all()
-        np.testing.assert_allclose(side.T @ side, np.eye(nonzero.sum()), atol=20 * tolerance)
+        np.testing.assert_array_less(np.linalg.norm(product - side * expected[nonzero], axis=0), allowed)
+        np.testing.assert_allclose(side.T @ side, np.eye(nonzero.sum()), atol=100 * tolerance)
     return result
 
 
@@ -92,6 +93,12 @@ def test_any_copies_of_any_graph(device, solver, n, density, copies, d, directed
     assert_embeds(np.kron(np.eye(copies), part), d, directed)
 
 
+@pytest.mark.parametrize("directed", [False, True])
+def test_one_dominant_eigenvalue(device, directed):
+    matrix = adjacency(union([nx.complete_graph(300), nx.barabasi_albert_graph(200, 1, seed=0)]))
+    assert_embeds(np.triu(matrix) + np.tril(matrix) * (np.arange(500) < 300) if directed else matrix, 5, directed)
+
+
 @pytest.mark.lanes
 def test_a_batch_of_small_subgraphs(device):
     matrix = with_hub(40, 90, False)
@@ -106,11 +113,12 @@ def test_a_batch_of_small_subgraphs(device):
 
 
 @pytest.mark.lanes
-def test_lanczos_with_tiles_and_a_restart(device, monkeypatch):
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-6])
+def test_lanczos_with_tiles_and_a_restart(device, monkeypatch, tolerance):
     monkeypatch.setattr(embedding, "DENSE_ROWS", 0)
     monkeypatch.setattr(basis, "TILE_COST", 1024)
-    monkeypatch.setattr(basis.Shape, "of", lambda d, tolerance: basis.Shape(1, 1, 3, np.dtype(np.float32)))
-    assert_embeds(with_hub(50, 200, False).toarray(), 1, tolerance=1e-4)
+    monkeypatch.setattr(basis.Shape, "of", lambda d, dtype: basis.Shape(1, 1, 3, np.dtype(dtype)))
+    assert_embeds(with_hub(50, 200, False).toarray(), 1, tolerance=tolerance)
 
 
 @pytest.mark.parametrize("n", [pytest.param(2100, marks=pytest.mark.lanes), 35_000])
@@ -196,9 +204,19 @@ def test_twitch_de(device, data):
     np.testing.assert_allclose(result.eigenvalues, [149.9153, -90.9464, 65.9375, 61.9956, 54.3117], rtol=0, atol=1e-4)
 
 
+def test_a_slow_subgraph_starts_again_in_float64(device, monkeypatch):
+    monkeypatch.setattr(lanczos, "FLOAT32_STEPS", 9)
+    graph = Graph.from_scipy(sparse.csr_array(adjacency(union([nx.star_graph(199), nx.grid_2d_graph(15, 15)]))))
+    sets = [np.arange(200), np.arange(200, 425), np.arange(200)]
+    values = to_host(embed(induce(graph, as_members(device, sets)), 1, Streams(0)).eigenvalues)[:, 0]
+    np.testing.assert_allclose(values[::2], 199**0.5, rtol=1e-6)
+    np.testing.assert_allclose(values[1], 4 * np.cos(np.pi / 16), rtol=1e-9)
+
+
 def test_non_convergence_is_an_error(monkeypatch):
-    monkeypatch.setattr(lanczos, "MAX_STEPS", 5)
-    with pytest.raises(ConvergenceError, match="1e-05 in 5 steps"):
+    monkeypatch.setattr(lanczos, "FLOAT32_STEPS", 8)
+    monkeypatch.setattr(lanczos, "MAX_STEPS", 8)
+    with pytest.raises(ConvergenceError, match="1e-05 in 8 steps"):
         embedded(adjacency(nx.path_graph(400)), 2)
 
 

@@ -105,7 +105,12 @@ def test_the_public_call_speaks_in_ids(device):
 
 @pytest.mark.parametrize(
     ("node_sets", "message"),
-    [([1, 2], "list of lists"), ("12", "list of lists"), (None, "list of lists"), ([[1], [2, 9]], r"node_sets\[1\]: 9")],
+    [
+        ([1, 2], "list of lists"),
+        ("12", "list of lists"),
+        (None, "list of lists"),
+        ([[1], [2, 9]], r"node_sets\[1\]: 9"),
+    ],
 )
 def test_bad_node_sets(node_sets, message):
     with pytest.raises(InputError, match=message):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpucp.backend import Array, Device, Grid, divide_up
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
@@ -23,8 +24,6 @@ TILE_TEAM = 256
 TILE_COST = 2**15
 ROW_COST = 32
 MAX_PASSES = 32
-# Float32 rounding leaves residuals of up to about a tenth of this.
-FLOAT32_TOLERANCE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,9 @@ class Shape:
     dtype: np.dtype[Any]
 
     @classmethod
-    def of(cls, d: int, tolerance: float) -> Shape:
+    def of(cls, d: int, dtype: DTypeLike) -> Shape:
         width = divide_up(d, PANEL)
-        return cls(width, 2 * width, 8 * width, np.dtype(np.float32 if tolerance >= FLOAT32_TOLERANCE else np.float64))
+        return cls(width, 2 * width, 8 * width, np.dtype(dtype))
 
     @property
     def n_panels(self) -> int:
@@ -101,7 +100,9 @@ class Basis:
         )  # fmt: skip
         self.orthonormalize(active, target, known=known, source=source, first=first)
 
-    def orthonormalize(self, active: Array | None, target: int, known: int = 0, source: int = 0, first: int = 0) -> None:
+    def orthonormalize(
+        self, active: Array | None, target: int, known: int = 0, source: int = 0, first: int = 0
+    ) -> None:
         """Orthonormalise `target`, which has been measured, and record its coordinates as `source`'s."""
         for n_passes in range(MAX_PASSES):
             rough = self.device.xp.zeros(len(self), np.bool_)
@@ -128,8 +129,8 @@ class Basis:
             target=target, n_outputs=n_outputs, measured=measured, first=first, crosses=self.crosses,
         )  # fmt: skip
 
-    def copy(self, active: Array, source: int, target: int) -> None:
-        self._on_tiles("copy_panel", active=active, source=source, target=target)
+    def copy(self, active: Array | None, source: int, target: int, mirrored: bool = False) -> None:
+        self._on_tiles("copy_panel", active=active, source=source, target=target, mirrored=mirrored)
 
     def collect(self, source: int) -> None:
         """Answer with the d columns from panel `source` on."""

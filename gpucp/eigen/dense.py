@@ -26,6 +26,6 @@ def solve_dense(problem: Problem, chosen: Array, most_rows: int) -> None:
     problem.device.launch(
         "eigen_dense.decompose", symmetric_grid(len(chosen), most_rows, min(problem.d, most_rows)),
         chosen=chosen, offsets=subgraphs.members.offsets, indptr=subgraphs.indptr, indices=subgraphs.indices,
-        keys=problem.keys, seed=problem.seed, most_rows=most_rows, d=problem.d, positive=problem.positive,
+        keys=problem.keys, seed=problem.seed, most_rows=most_rows, d=problem.d, positive=problem.doubled,
         tie=ACCURACY, n_members=len(problem.keys), eigenvalues=problem.eigenvalues, vectors=problem.vectors,
     )  # fmt: skip

@@ -12,14 +12,15 @@ from gpucp.subgraphs import Subgraphs
 
 @dataclass(frozen=True)
 class Problem:
-    """The `d` eigenpairs of largest magnitude, or the largest if `positive`, of undirected subgraphs.
+    """The `d` eigenpairs of largest magnitude of undirected subgraphs.
 
+    `doubled` subgraphs join only even rows to odd rows, and only their positive eigenvalues are wanted.
     A solver fills in the subgraphs that it is given. Pairs beyond the rank stay zero.
     """
 
     subgraphs: Subgraphs
     d: int
-    positive: bool
+    doubled: bool
     seed: int
     eigenvalues: Array  # (subgraphs, d)
     vectors: Array  # (d, members)
