@@ -45,7 +45,7 @@ class Guarantee:
         if self.walk_rule is None:
             return (
                 f"The {noun}s of the {self.n_predicted:,} unlabelled members of {self.scope} cover at least "
-                f"{chance} of them{within} on average, provided that being unlabelled is unrelated to a member's values."
+                f"{chance} of them{within} on average, provided that being unlabelled is unrelated to their values."
             )
         nodes = f"The {noun}s of the {self.n_predicted:,} unlabelled nodes that {self.scope} could reach but missed"
         if self.walk_rule != "default":
