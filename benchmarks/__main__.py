@@ -33,11 +33,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.out.mkdir(parents=True, exist_ok=True)
 
     problems = []
-    try:
-        for name in [] if options.report else options.inputs or DEFAULT_INPUTS[settings.device]:
-            problems += _run_input(name, options.out / f"{label}-{name}.json", options, settings)
-    except DeviceError as error:
-        parser.error(str(error))
+    if not options.report:
+        try:
+            described = in_new_process(machine.describe, settings)
+        except DeviceError as error:
+            parser.error(str(error))
+        for name in options.inputs or DEFAULT_INPUTS[settings.device]:
+            problems += _run_input(name, options.out / f"{label}-{name}.json", options.rows, described, settings)
     paths = [options.out / f"{label}-{name}.json" for name in inputs.NAMES]
     if not (results := [json.loads(path.read_text()) for path in paths if path.exists()]):
         parser.error(f"{options.out} holds no results for {label}")
@@ -52,9 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1 if problems else 0
 
 
-def _run_input(name: str, path: Path, options: argparse.Namespace, settings: Settings) -> list[str]:
+def _run_input(name: str, path: Path, row_names: Sequence[str], described: Record, settings: Settings) -> list[str]:
     """Rows are saved as they finish. They join the saved rows of a run with the same settings and versions."""
-    described = in_new_process(machine.describe, settings)
     if (data := inputs.load(name)) is None:
         print(f"{name}: skipped, because GPUCP_TEST_DATA is not set", file=sys.stderr)
         return []
@@ -65,11 +66,10 @@ def _run_input(name: str, path: Path, options: argparse.Namespace, settings: Set
     kept = earlier["rows"] if earlier and _setup(earlier) == _setup(result) else {}
     with TemporaryDirectory() as folder, closing(Processes(data, Path(folder), settings)) as processes:
         del data, graph
-        for row in (ROWS[each] for each in options.rows):
+        for row in (ROWS[each] for each in row_names):
             if row.goals(settings) is None or name not in (row.inputs or inputs.NAMES):
                 continue
-            peers = [] if options.only_gpucp else row.peers(settings)
-            rows[row.name] = measure_row(row, result["edges"], settings, processes.run, peers)
+            rows[row.name] = measure_row(row, result["edges"], settings, processes.run, row.peers(settings))
             print(f"{name} {row.name}: {report.line(rows[row.name])}", file=sys.stderr, flush=True)
             merged = kept | rows
             saved = result | {"rows": {each: merged[each] for each in ROWS if each in merged}}

@@ -63,6 +63,7 @@ def _conditions(result: Record) -> str:
     devices = ", ".join(dict.fromkeys([machine["device"], machine["host"]]))
     command = f"python -m benchmarks --device {settings['device']} --inputs {result['input']}"
     command += " --dry-run" * settings["dry_run"] + f" --batch {settings['batch']:g}" * (settings["batch"] != 1)
+    command += " --only-gpucp" * settings["only_gpucp"]
     versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
     warning = "Dry run: everything here ran on the CPU. " * settings["dry_run"]
     return f"{warning}`{command}` on {machine['processor']}, {_size(machine['memory_bytes'])}, {devices}. {versions}."

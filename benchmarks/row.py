@@ -88,4 +88,4 @@ class Row:
             Kind.CPU_PEER: settings.device == "cpu" or goals.over_cpu,
             Kind.GPU_PEER: settings.device == "cuda" and goals.over_gpu,
         }
-        return [contender for contender in self.contenders if wanted.get(contender.kind)]
+        return [contender for contender in self.contenders if wanted.get(contender.kind) and not settings.only_gpucp]

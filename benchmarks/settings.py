@@ -15,6 +15,7 @@ class Settings:
     repeats: int = 5
     random_state: int = 0
     kernels: bool = False
+    only_gpucp: bool = False
 
     @property
     def home(self) -> str:

@@ -23,6 +23,7 @@ from gpucp.subgraphs import Subgraphs, induce
 DIMENSION = 5
 # A peer's stopping rule is only an estimate of gpucp's, so its residuals may be this much larger.
 PEER_SLACK = 3
+LARGEST_OVERLAP = 1e-2
 # Takes the operator, and |λ₁ / λ₅|.
 Solver = Callable[[Any, float], tuple[Array, Array]]
 
@@ -36,8 +37,10 @@ def _condense(bench: Bench, item: int, matrix: Any, values: Array, vectors: Arra
     """The eigenvalues' magnitudes, once the residuals have passed. `vectors` may have any lengths."""
     xp = bench.device.xp
     values, vectors = xp.asarray(values, np.float64), xp.asarray(vectors, np.float64)
-    residuals = xp.linalg.norm(matrix @ vectors - vectors * values, axis=0) / xp.linalg.norm(vectors, axis=0)
-    worst = float(residuals.max() / abs(values).max())
+    vectors = vectors / xp.linalg.norm(vectors, axis=0)
+    if not float(abs(vectors.T @ vectors - xp.eye(DIMENSION)).max()) <= LARGEST_OVERLAP:
+        raise Disagreement("the eigenvectors are not orthogonal")
+    worst = float(xp.linalg.norm(matrix @ vectors - vectors * values, axis=0).max() / abs(values).max())
     if not worst <= DEFAULT_TOLERANCE * (1 if bench.kind is Kind.GPUCP else PEER_SLACK):
         raise Disagreement(f"a residual is {worst:.1e} of the largest eigenvalue")
     return {item: sorted(np.abs(to_host(values)).tolist(), reverse=True)}
@@ -130,12 +133,22 @@ def _peers(run: Callable[..., Answer]) -> list[Contender]:
     ]
 
 
-# An eigenvalue's error is at most its residual.
-CHECK = close((1 + PEER_SLACK) * DEFAULT_TOLERANCE)
+def none_missed(our: Array, their: Array) -> None:
+    """Both sides' pairs are true ones. A peer may pass over one of two that nearly tie, and gpucp may not."""
+    # An eigenvalue's error is at most its residual.
+    tolerance = (1 + PEER_SLACK) * DEFAULT_TOLERANCE
+    close(tolerance)(our[:, :1], their[:, :1])
+    if not (excess := ((their - our) / our[:, :1]).max()) <= tolerance:
+        raise Disagreement(f"it found an eigenvalue beyond gpucp's, by {excess:.1e} of the largest")
+
+
 ROWS = [
     Row(
         "embeddings", "{count:,} hub egos' 5-dimensional embeddings", [ours(_gpucp_egos), *_peers(_peer_egos)],
-        CHECK, (100, 1000), unit="arcs",
+        none_missed, (100, 1000), unit="arcs",
     ),
-    Row("embedding", "The whole graph's embedding", [ours(_gpucp_whole), *_peers(_peer_whole)], CHECK, unit="arcs"),
+    Row(
+        "embedding", "The whole graph's embedding", [ours(_gpucp_whole), *_peers(_peer_whole)],
+        none_missed, unit="arcs",
+    ),
 ]  # fmt: skip
