@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -21,8 +22,6 @@ from gpucp.results import Sets
 from gpucp.streams import Streams
 from gpucp.tables import NodeTable
 
-MAX_CLASSES = 1000
-
 
 @dataclass(frozen=True)
 class ClassOutput:
@@ -35,7 +34,7 @@ class ConformalClassifier(ConformalEstimator[ClassOutput]):
     """Split conformal prediction sets. The parameters are those of `ConformalRegressor`, except:
 
     score: "lac", for the smallest sets, or "aps", whose coverage is more even.
-    classes: every class that a node can have, where the labelled nodes do not show them all.
+    classes: every class that a node can have, in order, where the labelled nodes do not show them all.
     """
 
     _: KW_ONLY
@@ -70,17 +69,18 @@ class ConformalClassifier(ConformalEstimator[ClassOutput]):
         self.classes_ = _classes(table)
 
     def _checked_table(self, table: NodeTable, graph: Graph) -> NodeTable:
-        seen = _classes(table)
-        if self.classes is not None:
-            classes = np.unique(np.asarray(self.classes).astype(seen.dtype if len(seen) else None))
-            if len(unknown := np.setdiff1d(seen, classes)):
-                raise InputError(f"classes lacks {name_some(unknown)}, which the target has")
-            codes, known = table.y.copy(), ~np.isnan(table.y)
-            codes[known] = np.searchsorted(classes, seen)[table.y[known].astype(np.int64)]
-            table = replace(table, y=codes, classes=classes)
-        if not 1 <= (count := len(_classes(table))) <= MAX_CLASSES:
-            raise InputError(f"the target has {count:,} classes; a classifier takes from 1 to {MAX_CLASSES:,}")
-        return table
+        if self.classes is None:
+            return table
+        given: Any = sorted(self.classes, key=str) if isinstance(self.classes, Set) else self.classes
+        classes = np.asarray(given, object).tolist() if np.ndim(given) == 1 else []
+        if not classes or len(set(classes)) < len(classes) or any(c is None or c != c for c in classes):
+            raise InputError(f"classes must be a list of distinct labels, got {self.classes!r}")
+        seen = _classes(table).tolist()
+        if unknown := [label for label in seen if label not in classes]:
+            raise InputError(f"classes lacks {name_some(unknown)}, which the target has")
+        codes, known = table.y.copy(), ~np.isnan(table.y)
+        codes[known] = np.array([classes.index(label) for label in seen])[table.y[known].astype(np.int64)]
+        return replace(table, y=codes, classes=np.array(classes))
 
     def _given_columns(self, predictions: Predictions, table: NodeTable, join: Join) -> Array:
         return predictions.class_columns(_classes(table), join)

@@ -16,10 +16,11 @@ from gpucp.graph import Graph, check_graph
 from gpucp.ids import NodeIds, encode
 from gpucp.io.tables import find_column, read_table
 from gpucp.population import Population, Status
+from gpucp.predictions import join_values
 from gpucp.ragged import Ragged
 from gpucp.sample import Sample
 from gpucp.sampling.edges import are_edges
-from gpucp.tables import join_nodes, table_ids
+from gpucp.tables import table_ids
 from gpucp.walk_folds import RULES, Walks
 
 # A column's name, or the names that it may have.
@@ -56,12 +57,14 @@ class Crawl(Sample):
             raise InputError(
                 f"{self.degree_column!r} must be positive for node {name_some(self.graph.ids[impossible])}"
             )
-        degrees, X = population.device.asarray(np.nan_to_num(self.degrees)), population.X.copy()
+        degrees, table = np.nan_to_num(self.degrees), population.table
+        population = replace(population, reported_degrees=population.device.asarray(degrees))
+        if (name := _optional_column(table.feature_names, self.degree_column)) is None:
+            return population
         # As a covariate too, the degree must mean the same for visited and new nodes.
-        names = population.table.feature_names
-        if (name := _optional_column(names, self.degree_column)) is not None:
-            X[:, names.index(name)] = degrees
-        return replace(population, X=X, reported_degrees=degrees)
+        X = table.X.copy()
+        X[:, table.feature_names.index(name)] = degrees
+        return replace(population, table=replace(table, X=X), X=population.device.asarray(X))
 
 
 def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "default", burn_in: int = 0) -> Sample:
@@ -112,7 +115,7 @@ def _open(log: Any, node: Names) -> tuple[Frame, str, str]:
 
 
 def _degrees(node_ids: NodeIds, table: Any, ids: Any, column: str) -> Array:
-    return join_nodes(node_ids, table, column, ids=ids, features=[]).y.copy()
+    return join_values(node_ids, table, column, ids, "degree").y.copy()
 
 
 def _optional_column(names: list[str], wanted: str) -> str | None:

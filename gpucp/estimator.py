@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -17,9 +17,10 @@ from gpucp.features import FeatureRows, NetworkFeatures, feature_rows
 from gpucp.folds import Folds, Members, Split, check_share
 from gpucp.graph import Graph
 from gpucp.guarantee import Guarantee
+from gpucp.leaks import refuse_copied_target, unevenly_missing
 from gpucp.params import Params
 from gpucp.population import Groups, Population, Status
-from gpucp.predictions import Join, Predictions
+from gpucp.predictions import Join, Predictions, join_values
 from gpucp.sample import Sample
 from gpucp.streams import Streams
 from gpucp.tables import NodeTable, join_nodes
@@ -80,13 +81,17 @@ class ConformalEstimator(Params, ABC, Generic[Output]):
         population = sample.with_reports(self.population(sample.graph, X, y, ids, features))
         streams = Streams.of(self.random_state)
         folds = sample.batch.folds(population, Split(self.train_share()), streams)
+        uneven = unevenly_missing(population, folds)
+        left_out = [name for name, missing in zip(population.table.feature_names, uneven, strict=True) if missing]
+        if left_out:
+            population = population.without_covariates(uneven)
         calibration, output = self.assess(population, sample.batch, folds, streams)
 
         # On the host, so that a fitted estimator loads anywhere.
         self.calibration_: Calibration = get_device("cpu").move(calibration)
         self.output_: Output = get_device("cpu").move(output)
         self.nodes_ = sample.graph.node_ids.take(folds.test.nodes.values)
-        self.guarantee_ = Guarantee.of(sample, population, folds, grouped=self.groups is not None)
+        self.guarantee_ = Guarantee.of(sample, population, folds, self.groups is not None, left_out)
         self.device_ = population.device.name
         self._remember(population.table)
         return self
@@ -121,27 +126,26 @@ class ConformalEstimator(Params, ABC, Generic[Output]):
     def population(self, graph: Graph, X: Any, y: Any, ids: Any, features: Any) -> Population:
         """Join the node table to the graph, and put it on the graph's device."""
 
-        def join(values: Any, classify: bool = False) -> NodeTable:
-            return join_nodes(graph.node_ids, X, values, ids=ids, features=[], classify=classify)
+        def join(values: Any, name: str) -> Array:
+            return join_values(graph.node_ids, X, values, ids, name).y
 
         given = self.model if isinstance(self.model, Predictions) else None
         table = join_nodes(graph.node_ids, X, y, ids=ids, features=[] if given else features, classify=self.classifies)
+        if np.isnan(table.y).all():
+            raise InputError("the target is missing for every node")
+        refuse_copied_target(table)
         table = self._checked_table(table, graph)
         status = table.has_row * np.where(np.isnan(table.y), np.uint8(Status.UNLABELLED), np.uint8(Status.LABELLED))
         inputs = table.X
         if given:
-            inputs = self._given_columns(given, table, lambda values: join(values).y)
-            status[given.trained_nodes(graph.node_ids, lambda values: join(values).y)] = Status.TRAINED_ELSEWHERE
-        groups = None
+            inputs = self._given_columns(given, table, join)
+            status[given.trained_nodes(graph.node_ids, join)] = Status.TRAINED_ELSEWHERE
+        on_device, groups = graph.device.asarray, None
         if self.groups is not None and self._grouping() is None:
-            labelled = join(self.groups, classify=True)
-            labels = (*labelled.classes, None)  # type: ignore[misc]
-            groups = Groups(np.nan_to_num(labelled.y, nan=len(labels) - 1).astype(np.int32), labels)
-        on_device = graph.device.asarray
-        return Population(
-            graph, table, on_device(inputs), on_device(table.y), on_device(status),
-            groups=groups and replace(groups, codes=on_device(groups.codes)),
-        )  # fmt: skip
+            codes = join_values(graph.node_ids, X, self.groups, ids, "groups", classify=True).y
+            codes = np.nan_to_num(codes + 1).astype(np.int32)  # nodes without a value are group 0
+            groups = Groups(on_device(codes), int(codes.max()) + 1)
+        return Population(graph, table, on_device(inputs), on_device(table.y), on_device(status), groups=groups)
 
     def assess(
         self, population: Population, batch: Members | Walks, folds: Folds, streams: Streams

@@ -26,6 +26,9 @@ class NetworkFeatures:
 
     def __post_init__(self) -> None:
         check_count("embedding", self.embedding)
+        for name, wanted in vars(self).items():
+            if name != "embedding" and not isinstance(wanted, bool | np.bool_):
+                raise InputError(f"{name} must be True or False, got {wanted!r}")
 
     def names(self) -> list[str]:
         return [name for name, wanted in vars(self).items() if wanted]

@@ -9,6 +9,7 @@ from math import ceil
 
 import numpy as np
 
+from gpucp.errors import name_some
 from gpucp.folds import Folds
 from gpucp.population import Population, Status
 from gpucp.sample import Sample
@@ -26,17 +27,23 @@ class Guarantee:
     n_predicted: int
     # Unlabelled nodes of which the design says nothing.
     n_outside: int
-    effective_visits: float = np.nan
-    r_hat: float = np.nan
+    covariates: tuple[str, ...]
+    left_out: tuple[str, ...]
+    effective_visits: float
+    r_hat: float
 
     @classmethod
-    def of(cls, sample: Sample, population: Population, folds: Folds, grouped: bool) -> Guarantee:
+    def of(cls, sample: Sample, population: Population, folds: Folds, grouped: bool, left_out: list[str]) -> Guarantee:
         n_train, n_calibration, n_test = (len(f.nodes.values) for f in (folds.train, folds.calibration, folds.test))
-        counts = (n_train, n_calibration, n_test, int((population.status == int(Status.UNLABELLED)).sum()) - n_test)
-        if not isinstance(sample.batch, Walks):
-            return cls(sample.scope, None, grouped, *counts)
-        effective, r_hat = sample.batch.mixing(population.target_ranks)
-        return cls(sample.scope, sample.batch.rule, grouped, *counts, float(effective[0]), float(r_hat[0]))
+        n_outside = int((population.status == int(Status.UNLABELLED)).sum()) - n_test
+        rule, effective, r_hat = None, np.nan, np.nan
+        if isinstance(sample.batch, Walks):
+            rule = sample.batch.rule
+            effective, r_hat = (float(values[0]) for values in sample.batch.mixing(population.target_ranks))
+        return cls(
+            sample.scope, rule, grouped, n_train, n_calibration, n_test, n_outside,
+            tuple(population.table.feature_names), tuple(left_out), effective, r_hat,
+        )  # fmt: skip
 
     def statement(self, levels: Sequence[float], noun: str) -> str:
         """One line: what is guaranteed, and for which nodes."""
@@ -56,7 +63,17 @@ class Guarantee:
 
     def details(self, levels: Sequence[float], n_infinite: int) -> list[str]:
         """Lines on what the fit used and what it left."""
-        lines = [f"Trained on {self.n_train:,} nodes and calibrated on {self.n_calibration:,}."]
+        lines = [f"Calibrated on {self.n_calibration:,} nodes."]
+        if self.n_train:
+            lines.insert(
+                0, f"Trained on {self.n_train:,} nodes. Covariates: {name_some(self.covariates, 8) or 'none'}."
+            )
+        if self.left_out:
+            lines.append(
+                f"Not used, being missing unevenly for labelled and unlabelled nodes: {name_some(self.left_out)}."
+            )
+        if not self.n_predicted:
+            lines.append("No node that the design covers has a missing target, so there is nothing to predict.")
         if self.n_outside:
             lines.append(f"The design says nothing of {self.n_outside:,} other unlabelled nodes, which are left out.")
         if not np.isnan(self.r_hat):

@@ -23,6 +23,8 @@ class Params:
             name, _, inner = path.partition("__")
             if name not in known:
                 raise InputError(f"{type(self).__name__} has no parameter {name!r}; it has {', '.join(known)}")
+            if inner and not hasattr(getattr(self, name), "set_params"):
+                raise InputError(f"{path} cannot be set: {name} is {getattr(self, name)!r}, which has no parameters")
             if inner:
                 getattr(self, name).set_params(**{inner: params[path]})
             else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -27,10 +27,10 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Groups:
-    """A group for each node: `codes` index `labels`."""
+    """A group below `count` for each node."""
 
     codes: Array
-    labels: tuple[object, ...]
+    count: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,16 @@ class Population:
         ranks = np.full(len(y), np.nan)
         ranks[known] = ((np.cumsum(counts) - counts / 2) / max(known.sum(), 1) - 0.5)[inverse]
         return self.device.asarray(ranks)
+
+    @cached_property
+    def labelled(self) -> Array:
+        nodes: Array = self.device.xp.flatnonzero(self.status == int(Status.LABELLED))
+        return nodes.astype(np.int32)
+
+    def without_covariates(self, left_out: Array) -> Population:
+        kept = np.flatnonzero(~left_out)
+        table = replace(self.table, X=self.table.X[:, kept], feature_names=[self.table.feature_names[i] for i in kept])
+        return replace(self, table=table, X=self.device.asarray(table.X))
 
     def require_rows(self, nodes: Array) -> None:
         if not self.has_every_row and bool((self.status.take(nodes) == int(Status.NO_ROW)).any()):

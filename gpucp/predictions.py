@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -11,9 +12,18 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.errors import InputError, name_some
 from gpucp.ids import NodeIds
+from gpucp.tables import NodeTable, join_nodes
 
-# Joins one value per row of the node table, or a column by name, to the graph's nodes.
-Join = Callable[[Any], Array]
+# Joins values that are given as `y` is to the graph's nodes. It also takes the argument's name.
+Join = Callable[[Any, str], Array]
+
+
+def join_values(node_ids: NodeIds, X: Any, values: Any, ids: Any, name: str, classify: bool = False) -> NodeTable:
+    """Join another argument as the target is joined, with errors that name it."""
+    try:
+        return join_nodes(node_ids, X, values, ids=ids, features=[], classify=classify)
+    except InputError as error:
+        raise InputError(re.sub(r"^target\b|^y\b|(?<=of )y\b|the target( 'y')?", name, str(error))) from error
 
 
 @dataclass(eq=False)
@@ -21,11 +31,11 @@ class Predictions:
     """The output of a model that was trained outside gpucp, such as a GNN or XGBoost.
 
     `values` is given as `y` is: an array, a Series, a dict or a column name. For a classifier it is a
-    matrix of probabilities, or a list of columns, in the order of the sorted classes. The "normalised"
+    matrix of probabilities, or a list of columns, named as the classes are or else in their order. The "normalised"
     score also needs `spread`, and "cqr" needs `lower` and `upper`.
 
     `trained_on` names every node whose target the model has seen, also for validation or early
-    stopping: a list of ids, a boolean mask or the name of a boolean column. They stay out of
+    stopping: a list of ids, or a mask that is given as `y` is. They stay out of
     calibration, and every other labelled node of the sample calibrates.
     """
 
@@ -47,7 +57,9 @@ class Predictions:
         needed = {"normalised": ["spread"], "cqr": ["lower", "upper"]}.get(score, [])
         if any(getattr(self, name) is None for name in needed):
             raise InputError(f"the {score} score needs {' and '.join(needed)} with the predictions")
-        columns = np.column_stack([join(getattr(self, name)) for name in ["values", *needed]])
+        columns = np.column_stack(
+            [join(self.values, "predictions"), *(join(getattr(self, name), name) for name in needed)]
+        )
         if score == "normalised" and (columns[:, 1] <= 0).any():
             raise InputError("the spread of the predictions must be positive")
         return columns
@@ -56,15 +68,14 @@ class Predictions:
         named = isinstance(self.values, list | tuple) and all(isinstance(name, str) for name in self.values)
         if not named and np.ndim(self.values) != 2:
             raise InputError("a classifier's predictions are a matrix of probabilities, with a column for each class")
-        if named:
-            given = list(self.values)
-        elif hasattr(self.values, "columns"):
-            given = [self.values[name] for name in self.values.columns]
-        else:
-            given = list(np.asarray(self.values).T)
+        names = list(self.values if named else getattr(self.values, "columns", ()))
+        labels = [str(label) for label in classes.tolist()]
+        if sorted(map(str, names)) == sorted(labels):
+            names.sort(key=lambda name: labels.index(str(name)))
+        given = names if named else [self.values[name] for name in names] or list(np.asarray(self.values).T)
         if len(given) != len(classes):
             raise InputError(f"the predictions have {len(given)} columns for the classes {name_some(classes)}")
-        columns = np.column_stack([join(column) for column in given])
+        columns = np.column_stack([join(column, "predictions") for column in given])
         if ((columns < 0) | (columns > 1)).any():
             raise InputError("a classifier's predictions must be probabilities from 0 to 1")
         return columns
@@ -72,9 +83,18 @@ class Predictions:
     def trained_nodes(self, node_ids: NodeIds, join: Join) -> Array:
         if self.trained_on is None:
             raise InputError("trained_on must name the nodes that the model has seen; pass [] if there are none")
-        if not isinstance(self.trained_on, str) and np.asarray(self.trained_on).dtype != bool:
-            return node_ids.locate(self.trained_on, "trained_on")
-        mask = np.nan_to_num(join(self.trained_on))
+        given = self.trained_on
+        if not isinstance(given, str | Mapping) and not _is_mask(given):
+            return node_ids.locate(given, "trained_on")
+        mask = np.nan_to_num(join(given, "trained_on"))
         if not np.isin(mask, (0, 1)).all():
-            raise InputError(f"trained_on: the column {self.trained_on!r} must hold true and false, or 1 and 0")
+            raise InputError("trained_on must be a list of ids, or a mask of true and false or of 1 and 0")
         return np.flatnonzero(mask)
+
+
+def _is_mask(values: Any) -> bool:
+    """More than two ids cannot all be 0 or 1 without repeating, so those are a mask too."""
+    items = np.asarray(values)
+    if items.ndim != 1 or items.dtype.kind in "US":
+        return False
+    return items.dtype == bool or (len(items) > 2 and {x for x in items.tolist() if x is not None and x == x} <= {0, 1})

@@ -47,27 +47,24 @@ class ConformalRegressor(ConformalEstimator[Band]):
     def predict_interval(self, confidence_level: Any = None) -> Intervals:
         """Intervals for the unlabelled nodes that the design covers, at the fitted level or at others."""
         thresholds, levels = self._fitted_thresholds(confidence_level)
-        lower, upper = self._limits(self.output_, thresholds)
-        prediction = np.clip(from_model_scale(self.score, self.output_.centre), *self._bounds())
+        lower, upper = _limits(self.output_, thresholds, self.score_, self.bounds_)
+        prediction = np.clip(from_model_scale(self.score_, self.output_.centre), *self.bounds_)
         if not isinstance(levels, tuple):
             lower, upper = lower[:, 0], upper[:, 0]
         n_infinite = int(np.isinf(thresholds).any(axis=1).sum())
         return Intervals(self.nodes_, levels, self.guarantee_, n_infinite, self.device_, prediction, lower, upper)
 
     def outcomes(self, output: Band, thresholds: Array, y: Array) -> tuple[Array, Array]:
-        lower, upper = self._limits(output, thresholds)
+        lower, upper = _limits(output, thresholds, self.score, self._bounds())
         xp = device_of(y).xp
         # Bounds can make the interval of an infinite threshold finite, but it still says nothing.
         uninformative = xp.isinf(thresholds) | xp.isinf(upper)
         widths = xp.where(uninformative, np.inf, upper - xp.where(uninformative, 0, lower))
         return (lower <= y[:, None]) & (y[:, None] <= upper), widths
 
-    def _limits(self, band: Band, thresholds: Array) -> tuple[Array, Array]:
-        lower, upper = (from_model_scale(self.score, limit) for limit in band.limits(thresholds))
-        if self.bounds is None:
-            return lower, upper
-        xp = device_of(thresholds).xp
-        return xp.clip(lower, *self._bounds()), xp.clip(upper, *self._bounds())
+    def _remember(self, table: NodeTable) -> None:
+        super()._remember(table)
+        self.score_, self.bounds_ = self.score, self._bounds()
 
     def _bounds(self) -> tuple[float, float]:
         given: Any = (None, None) if self.bounds is None else self.bounds
@@ -100,3 +97,10 @@ class ConformalRegressor(ConformalEstimator[Band]):
             return given_band(self.score, rows.calibration).scores(calibration_y), given_band(self.score, rows.test)
         band = fit_band(self.score, as_model(self.model), rows.train, train_y, float(self.levels()[0]), streams)
         return band(rows.calibration).scores(calibration_y), band(rows.test)
+
+
+def _limits(band: Band, thresholds: Array, score: str, bounds: tuple[float, float]) -> tuple[Array, Array]:
+    lower, upper = (
+        device_of(limit).xp.clip(from_model_scale(score, limit), *bounds) for limit in band.limits(thresholds)
+    )
+    return lower, upper

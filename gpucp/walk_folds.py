@@ -84,7 +84,8 @@ class Walks:
         tests = device.xp.empty((grid.tasks, n_tests), np.int32)
         device.launch(
             "walk_folds.draw_tests", grid, **self._arguments(),
-            status=population.status, components=graph.components, n_nodes=graph.n_nodes,
+            labelled=population.labelled, n_labelled=len(population.labelled),
+            components=graph.components, n_nodes=graph.n_nodes,
             skip_visited=not self.test_visited, n_tests=n_tests, tests=tests, **streams.keys("tests"),
         )  # fmt: skip
         drawn = Ragged.from_matrix(tests)

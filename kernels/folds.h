@@ -1,4 +1,4 @@
-// What is known of a node and the part it plays, as Status and Role in gpucp/folds.py.
+// What is known of a node and the part it plays, as in gpucp/population.py and gpucp/folds.py.
 #pragma once
 #include "team.h"
 

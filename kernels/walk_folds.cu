@@ -37,8 +37,8 @@ KERNEL(distinct_folds, const i32* visits, const i64* chain_offsets, const i64* c
 
 // Independent uniform draws from the labelled nodes that the replicate's chains can reach, without
 // the visited ones if asked. A draw that finds none in ATTEMPTS tries is -1.
-KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, const u8* status, const i32* components,
-       i64 n_nodes, i64 skip_visited, i64 n_tests, u64 seed, i64 first_replicate, i32* tests) {
+KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, const i32* labelled, i64 n_labelled,
+       const i32* components, i64 n_nodes, i64 skip_visited, i64 n_tests, u64 seed, i64 first_replicate, i32* tests) {
   constexpr int ATTEMPTS = 256;
   Arena fast = team.fast_scratch();
   const Bitmap visited(fast, n_nodes), reached(fast, n_nodes);
@@ -53,9 +53,9 @@ KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, cons
     team.sync();
     for (i64 test : team.range(n_tests)) {
       i32 found = -1;
-      for (int attempt = 0; attempt < ATTEMPTS && found < 0; ++attempt) {
-        const i32 node = stream.below(test * ATTEMPTS + attempt, n_nodes);
-        if (status[node] == LABELLED && !visited.has(node) && reached.has(components[node])) found = node;
+      for (int attempt = 0; attempt < ATTEMPTS && found < 0 && n_labelled; ++attempt) {
+        const i32 node = labelled[stream.below(test * ATTEMPTS + attempt, n_labelled)];
+        if (!visited.has(node) && reached.has(components[node])) found = node;
       }
       tests[replicate * n_tests + test] = found;
     }

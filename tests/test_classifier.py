@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpucp
@@ -30,7 +31,7 @@ def test_sets_and_p_values_by_hand(device):
     y = np.array(["yes"] * 9 + [None] * 3, object)
     model = gpucp.Predictions(np.column_stack([1 - yes, yes]), trained_on=[])
     # "no" is absent from the labels, and so from calibration.
-    sets = gpucp.ConformalClassifier(model, classes=["yes", "no"]).fit(everyone(12), None, y).predict_set()
+    sets = gpucp.ConformalClassifier(model, classes=["no", "yes"]).fit(everyone(12), None, y).predict_set()
     assert sets.to_frame().to_dict("list") == {
         "node": [9, 10, 11], "prediction": ["yes", "no", "no"], "set": ["{yes}", "{no|yes}", "{no}"],
         "p_no": pytest.approx([0.1, 0.2, 1]), "p_yes": pytest.approx([1, 0.2, 0.1]),
@@ -51,6 +52,18 @@ def test_a_set_holds_the_classes_with_large_p_values(device, model, design, scor
     assert (sets.prediction == np.where(X[sets.nodes, 0] > 0.5, "high", "low")).mean() > 0.8
 
 
-def test_declared_classes_must_include_the_seen_ones():
-    with pytest.raises(gpucp.InputError, match="classes lacks 'b'"):
-        gpucp.ConformalClassifier(classes=["a"]).fit(everyone(3), None, ["a", "b", None])
+@pytest.mark.parametrize("named", [True, False])
+def test_probabilities_follow_their_names_or_the_declared_order(named):
+    low = np.linspace(0.01, 0.99, 20)
+    y = np.where(low > 0.5, "lo", "hi").astype(object)
+    y[[0, 19]] = None
+    probabilities = pd.DataFrame({"lo": low, "hi": 1 - low}).rename_axis("id")
+    model = gpucp.Predictions(probabilities if named else probabilities.to_numpy(), [])
+    classifier = gpucp.ConformalClassifier(model, classes=None if named else ["lo", "hi"])
+    assert classifier.fit(everyone(20), None, y).predict_set().columns()["set"].tolist() == ["{hi}", "{lo}"]
+
+
+@pytest.mark.parametrize("classes", [["a"], {1, 2}, ["a", "b", None], ["a", "b", "b"], "ab"])
+def test_declared_classes_must_be_the_seen_ones_and_more(classes):
+    with pytest.raises(gpucp.InputError, match=r"classes (lacks|must be)"):
+        gpucp.ConformalClassifier(classes=classes).fit(everyone(3), None, ["a", "b", None])

@@ -82,9 +82,25 @@ def test_groups_cover_each_wave_and_degree(device):
 @pytest.mark.parametrize("model", MODELS)
 def test_walks_cover_the_nodes_they_missed(device, model):
     _, graph, X, y = network(3000)
-    design, fitted = gpucp.RandomWalk(600), MODELS[model]
-    regressors = [gpucp.ConformalRegressor(fitted, 0.8, score=s) for s in ("absolute", "log", "normalised", "cqr")]
-    rows = gpucp.study(graph, X, y, design, regressors, 150, random_state=0).rows()
-    classifier = gpucp.ConformalClassifier(fitted, 0.8, score="aps")
-    rows += gpucp.study(graph, X, y > np.median(y), design, classifier, 150, random_state=0).rows()
-    assert all(0.79 < row["coverage"] < 0.825 for row in rows), rows
+    # So short that leaving out the test node's own weight would fall below the level.
+    design, fitted = gpucp.RandomWalk(60), MODELS[model]
+    regressors = [gpucp.ConformalRegressor(fitted, 0.7, score=s) for s in ("absolute", "log", "normalised", "cqr")]
+    rows = gpucp.study(graph, X, y, design, regressors, 1500, test_size=50, random_state=0).rows()
+    classifier = gpucp.ConformalClassifier(fitted, 0.7, score="aps")
+    rows += gpucp.study(graph, X, y > np.median(y), design, classifier, 1500, test_size=50, random_state=0).rows()
+    assert all(0.705 < row["coverage"] < 0.735 for row in rows), [row["coverage"] for row in rows]
+
+
+@pytest.mark.parametrize("model", ["linear", "spline", "forest"])
+@pytest.mark.parametrize("score", ["normalised", "cqr"])
+def test_adaptive_scores_follow_the_noise(device, model, score):
+    rng = np.random.default_rng(0)
+    noise = rng.uniform(0.1, 3, 4000)
+    y, unknown = noise * rng.normal(size=4000), np.arange(4000) < 1500
+    sample = gpucp.Uniform().sample(gpucp.Graph.from_edges([], [], nodes=np.arange(4000)))
+    fitted = gpucp.Forest(n_estimators=20, min_samples_leaf=50) if model == "forest" else model
+    regressor = gpucp.ConformalRegressor(fitted, score=score, random_state=0)
+    intervals = regressor.fit(sample, noise, np.where(unknown, np.nan, y)).predict_interval()
+    assert np.corrcoef(intervals.upper - intervals.lower, noise[unknown])[0, 1] > 0.9
+    covered = (intervals.lower <= y[unknown]) & (y[unknown] <= intervals.upper)
+    assert covered[noise[unknown] > 2].mean() > 0.84  # the absolute score covers 0.77 of these

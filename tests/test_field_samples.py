@@ -89,3 +89,14 @@ def test_a_new_node_needs_its_degree():
     table["degree"][new] = np.nan
     with pytest.raises(gpucp.InputError, match=f"'degree' is missing for node {new}"):
         gpucp.ConformalRegressor().fit(gpucp.read_crawl(log), table, "y", ids="id")
+
+
+def test_crawls_cover_their_new_nodes_even_without_their_covariates():
+    covered = []
+    for seed in range(25):
+        log, table, _, y = crawl_of(seed)
+        table["x"] = np.where(np.isnan(table["y"]), np.nan, table["x"])
+        regressor = gpucp.ConformalRegressor(None, 0.8, score="log", random_state=0)
+        intervals = regressor.fit(gpucp.read_crawl(log), table, "y", ids="id").predict_interval()
+        covered.append(np.mean((intervals.lower <= y[intervals.nodes]) & (y[intervals.nodes] <= intervals.upper)))
+    assert np.mean(covered) == pytest.approx(0.81, abs=0.025)

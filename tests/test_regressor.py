@@ -48,22 +48,25 @@ def test_intervals_against_scikit_learn(device, model, score):
     assert "at least 80%" in intervals.guarantee
 
 
-def test_walk_intervals_against_the_weighted_definition(device):
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_walk_intervals_against_the_weighted_definition(device, n_groups):
     g, graph, X, y = network()
     y, sample = hide(y), gpucp.RandomWalk(300).sample(graph, 2)
-    intervals = gpucp.ConformalRegressor(None, 0.8, random_state=0).fit(sample, X, y).predict_interval()
+    groups = np.arange(300) % n_groups
+    regressor = gpucp.ConformalRegressor(None, 0.8, groups=groups if n_groups > 1 else None, random_state=0)
+    intervals = regressor.fit(sample, X, y).predict_interval()
 
     labelled = set(np.flatnonzero(~np.isnan(y)))
     train = list(set(sample.nodes[:150]) & labelled)
     calibration = list(set(sample.nodes[150:]) & labelled - set(train))
     odds = np.array([1 / np.expm1(150 * g.degree(node) / (2 * g.size())) for node in range(len(g))])
     scores = abs(y[calibration] - LinearRegression().fit(X[train], y[train]).predict(X[calibration]))
-    weights = odds[calibration]
     assert intervals.nodes.tolist() == sorted(set(g) - labelled - set(sample.nodes))
-    expected = [
-        min([s for s in scores if weights[scores <= s].sum() >= 0.8 * (weights.sum() + odds[node])], default=np.inf)
-        for node in intervals.nodes
-    ]
+    expected = []
+    for node in intervals.nodes:
+        weights = odds[calibration] * (groups[calibration] == groups[node])
+        enough = [s for s in scores if weights[scores <= s].sum() >= 0.8 * (weights.sum() + odds[node])]
+        expected.append(min(enough, default=np.inf))
     assert intervals.upper - intervals.prediction == pytest.approx(expected)
     assert "approximate" in intervals.guarantee
 
@@ -92,7 +95,10 @@ def test_given_spreads_and_quantiles(device):
     assert (shrunk.lower[0], shrunk.upper[0]) == pytest.approx((1, 16))
 
 
-@pytest.mark.parametrize("trained_on", [[9, 10], np.isin(np.arange(12), [9, 10])], ids=["ids", "mask"])
+SEEN = np.isin(np.arange(12), [9, 10])
+
+
+@pytest.mark.parametrize("trained_on", [[9, 10], {9, 10}, SEEN, SEEN * 1, SEEN * 1.0, dict(enumerate(SEEN))])
 def test_nodes_trained_on_elsewhere_stay_out(device, trained_on):
     intervals = given_zero([*range(1, 10), 500, np.nan, np.nan], model=gpucp.Predictions(np.zeros(12), trained_on))
     assert intervals.nodes.tolist() == [11]
@@ -138,7 +144,7 @@ def test_a_table_is_joined_by_id(device):
 
 @pytest.mark.parametrize("model", ["linear", "spline", "forest", Ridge()], ids=str)
 @pytest.mark.parametrize("score", ["absolute", "log", "normalised"])
-@pytest.mark.parametrize("labelled", [0, 1, 2])
+@pytest.mark.parametrize("labelled", [1, 2])
 def test_too_few_labels_give_infinite_intervals(device, model, score, labelled):
     _, graph, X, y = network(20)
     y[labelled:] = np.nan
@@ -167,6 +173,9 @@ def test_clone_parameters_and_pickle(device):
         ({"bounds": (2, 1)}, "bounds must be"),
         ({"model": None, "train_size": 1}, "train_size"),
         ({"score": "cqr"}, "needs lower and upper"),
+        ({"degree": "False"}, "degree must be True or False"),
+        ({"groups": ["a", "b"]}, "groups has rows 0 to 1"),
+        ({"model": gpucp.Predictions([0, np.inf, 0], [])}, "predictions is infinite"),
         ({"degree": True}, "predictions made elsewhere take none"),
         ({"model": gpucp.Predictions([0, np.nan, 0], [])}, "predictions are missing for node 1"),
         ({"model": gpucp.Predictions([0, 0, 0], None)}, "trained_on must name"),
@@ -180,3 +189,35 @@ def test_bad_settings_are_named(settings, message):
 def test_predicting_needs_a_fit():
     with pytest.raises(gpucp.InputError, match="call fit"):
         gpucp.ConformalRegressor().predict_interval()
+
+
+def test_a_fit_keeps_the_settings_it_was_made_with():
+    _, graph, X, y = network()
+    regressor = gpucp.ConformalRegressor(score="log").fit(gpucp.Uniform().sample(graph), X, hide(y))
+    before = regressor.predict_interval().to_frame()
+    assert regressor.set_params(score="absolute", bounds=(0, 1)).predict_interval().to_frame().equals(before)
+
+
+def test_the_target_is_never_a_covariate(device):
+    _, graph, X, y = network()
+    y, sample, regressor = hide(y), gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(random_state=0)
+    with pytest.raises(gpucp.InputError, match="'x2' equals the target"):
+        gpucp.study(graph, np.c_[X, y], y, gpucp.Uniform())
+    expected = regressor.fit(sample, X, y).predict_interval()
+    leaking = regressor.fit(sample, np.c_[X, np.log(y)], y).predict_interval()
+    assert leaking.to_frame().equals(expected.to_frame())
+    assert "unlabelled nodes: 'x2'" in " ".join(leaking.details)
+
+
+@pytest.mark.parametrize(("missing_if_unlabelled", "used"), [(0.1, ["x0", "x1"]), (0.7, ["x1"])])
+def test_a_covariate_missing_mostly_for_the_unlabelled_is_not_used(missing_if_unlabelled, used):
+    _, graph, X, y = network()
+    y = hide(y)
+    X[np.random.default_rng(5).random(300) < np.where(np.isnan(y), missing_if_unlabelled, 0.1), 0] = np.nan
+    assert gpucp.ConformalRegressor(random_state=0).fit(gpucp.Uniform().sample(graph), X, y).feature_names_in_ == used
+
+
+def test_no_labels_is_an_error_and_all_labels_is_explained():
+    with pytest.raises(gpucp.InputError, match="missing for every node"):
+        given_zero([np.nan] * 3)
+    assert "nothing to predict" in given_zero([1, 2, 3]).details[-1]

@@ -78,6 +78,4 @@ def fold_groups(by: str | None, population: Population, batch: Members | Walks, 
     if population.groups is None:
         return None
     codes = population.groups.codes
-    return FoldGroups(
-        codes.take(calibration.nodes.values), codes.take(test.nodes.values), len(population.groups.labels)
-    )
+    return FoldGroups(codes.take(calibration.nodes.values), codes.take(test.nodes.values), population.groups.count)
