@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 from typing import TypeAlias
 
 import numpy as np
@@ -24,6 +26,7 @@ MAX_CATEGORIES = 100
 MIN_ID_LIKE = 20
 TICKS_A_DAY = {"s": 86400.0, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 OTHER_DATE = r"[0-9]{1,4}[./-][0-9]{1,2}[./-][0-9]{1,4}(?:[T ].*)?|[0-9]{1,2}[ -][A-Za-z]{3,9}[ -][0-9]{2,4}"
+DATE_LAYOUTS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y", "%d/%B/%Y")
 LEAVE_OUT = "leave it out with features= (--features)"
 
 
@@ -31,7 +34,7 @@ def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[
     """The names of the columns that this one becomes, and their values: one column, or one for each category."""
     what = f"column {name!r}"
     if not pa.types.is_dictionary(column.type):
-        column = _parsed(column)
+        column = _dates(_parsed(column))
         if not arrow.is_text(column):
             return [name], _finite(_numbers(column, what), what, nodes)[:, None]
         _refuse_stray_words(column, what, nodes)
@@ -72,17 +75,6 @@ def encode_classes(column: Column, what: str, nodes: NameNodes) -> tuple[Array, 
     return labels, np.where(codes < 0, np.nan, codes)
 
 
-def raw_values(column: Column) -> Array:
-    """Numbers as float64 with NaN where some are missing, and anything else as objects with None."""
-    column = arrow.plain(column)
-    inexact = pa.types.is_integer(column.type) and np.abs(arrow.to_numpy(column) / 2**53).max(initial=0) >= 1
-    if inexact or (pa.types.is_boolean(column.type) and column.null_count):
-        return np.fromiter(column.to_pylist(), object, len(column))
-    if arrow.is_number(column) and column.null_count:
-        return _numbers(column, "")
-    return arrow.to_numpy(column)
-
-
 def _parsed(column: Column) -> Column:
     """Frames often hold numbers, booleans or dates as text."""
     if not arrow.is_text(column):
@@ -90,6 +82,21 @@ def _parsed(column: Column) -> Column:
     column = cells.typed(cells.tidy(column))
     numbers = cells.as_numbers(column) if arrow.is_text(column) else None
     return column if numbers is None else numbers
+
+
+def _dates(column: Column) -> Column:
+    """Text as dates, if it has one reading: 03/04/2024 needs a day above 12 somewhere in its column."""
+    if not arrow.is_text(column) or not arrow.matches(column.drop_null().slice(0, 1), OTHER_DATE).any():
+        return column
+    hashed = pc.dictionary_encode(column)
+    texts = [re.sub(r"[./ -]", "/", text) for text in hashed.dictionary.to_pylist()]
+    readings = set()
+    for layout in DATE_LAYOUTS:
+        with suppress(ValueError):
+            readings.add(tuple(datetime.strptime(text, layout) for text in texts))
+    if len(readings) != 1:
+        return column
+    return arrow.from_values(np.array(readings.pop(), "M8[us]")).take(hashed.indices)
 
 
 def _numbers(column: Column, what: str) -> Array:

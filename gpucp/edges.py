@@ -9,7 +9,8 @@ import numpy as np
 
 from gpucp.backend import Array, Device, Grid, device_of, to_host
 from gpucp.errors import MAX_COUNT, InputError
-from gpucp.ids import NodeIds, encode
+from gpucp.frames import has_length
+from gpucp.ids import NodeIds, check_length, encode
 from gpucp.ragged import Ragged
 
 # Integer ids are ranked through a table when it has at most this many slots per id given.
@@ -22,9 +23,15 @@ def check_node_count(n_nodes: int, device: Device) -> None:
     device.check_fits(32 * n_nodes, f"a graph of {n_nodes:,} nodes")
 
 
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, got {value!r}")
+    return bool(value)
+
+
 def count_edges(sources: Any, targets: Any, device: Device) -> int:
     for name, column in (("sources", sources), ("targets", targets)):
-        if isinstance(column, str | bytes) or getattr(column, "ndim", 1) != 1 or not hasattr(column, "__len__"):
+        if isinstance(column, str | bytes) or getattr(column, "ndim", 1) != 1 or not has_length(column):
             raise InputError(f"{name} must be a one-dimensional sequence of node ids")
     if len(sources) != len(targets):
         raise InputError(f"sources and targets must be equally long, got {len(sources):,} and {len(targets):,}")
@@ -34,6 +41,7 @@ def count_edges(sources: Any, targets: Any, device: Device) -> int:
 
 def as_numbers(values: Any, name: str, device: Device) -> Array:
     """`values` on the device, as booleans, integers or floats."""
+    check_length(values, name)
     try:
         home = device_of(values)
         array = home.asarray(values)
@@ -73,6 +81,7 @@ def encode_edges(sources: Any, targets: Any, nodes: Any, device: Device) -> tupl
     """The ids of all nodes, and the index of each edge's ends. Integer arrays stay on the device."""
     columns = [sources, targets]
     if nodes is not None:
+        check_length(nodes, "nodes")
         columns.append(nodes if _is_integer_array(nodes) else encode(nodes, what="nodes")[0].values)
     if all(_is_integer_array(column) for column in columns):
         arrays = [device.asarray(column) for column in columns]
@@ -117,7 +126,7 @@ def _rank_integers(columns: Sequence[Array], low: int, high: int) -> tuple[Array
 
 def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Array | None]:
     """The order of a square sparse matrix, and its non-zero entries. Entries that are all 1 are no weights."""
-    if not hasattr(matrix, "tocoo"):
+    if not hasattr(type(matrix), "tocoo"):
         raise InputError(f"matrix must be a SciPy sparse matrix or array, got {type(matrix).__name__}")
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"matrix must be square, got shape {matrix.shape}")
@@ -127,8 +136,8 @@ def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Arra
         rows, columns = _expand_compressed(matrix, n_nodes, device)
     else:
         try:
-            matrix = matrix.tocoo()
-        except (TypeError, ValueError) as error:
+            matrix = _validated(matrix).tocoo()
+        except (TypeError, ValueError, OverflowError, AttributeError, ZeroDivisionError) as error:
             raise InputError(f"matrix is malformed: {error}") from error
         rows = checked_indices(matrix.row, "matrix.row", n_nodes, device)
         columns = checked_indices(matrix.col, "matrix.col", n_nodes, device)
@@ -141,6 +150,20 @@ def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Arra
         stored = device.xp.flatnonzero(values)
         rows, columns, values = rows.take(stored), columns.take(stored), values.take(stored)
     return n_nodes, rows, columns, None if bool((values == 1).all()) else values.astype(np.float64, copy=False)
+
+
+def _validated(matrix: Any) -> Any:
+    """SciPy checks a matrix when it is built, and its conversions crash on one that was changed since."""
+    if matrix.format == "dia":
+        return type(matrix)((matrix.data, matrix.offsets), shape=matrix.shape)
+    if matrix.format == "bsr":
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        matrix.check_format(full_check=True)
+    if matrix.format == "lil":
+        lengths = list(map(len, matrix.rows))
+        if len(lengths) != matrix.shape[0] or lengths != list(map(len, matrix.data)):
+            raise ValueError("its rows and data differ in length")
+    return matrix
 
 
 def _expand_compressed(matrix: Any, n_nodes: int, device: Device) -> tuple[Array, Array]:

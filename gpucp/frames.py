@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from gpucp.backend import Array, to_host
 from gpucp.errors import InputError
+from gpucp.ids import check_length
 
 if TYPE_CHECKING:
     from gpucp.arrow import Column
@@ -35,6 +36,19 @@ class Frame:
         return find_column(self.names, wanted, f"{what}: the node table")
 
 
+def listed(names: Any, what: str) -> list[Any]:
+    """One column name, several or none, as a list."""
+    if names is None or isinstance(names, str):
+        return [] if names is None else [names]
+    if not hasattr(names, "__iter__") or getattr(names, "ndim", 1) != 1:
+        raise InputError(f"{what} must be a list of column names, got {type(names).__name__}")
+    check_length(names, what)
+    found = list(names)
+    if odd := [name for name in found if not isinstance(name, Hashable)]:
+        raise InputError(f"{what} must be a list of column names, but holds a {type(odd[0]).__name__}")
+    return found
+
+
 def as_frame(X: Any) -> Frame:
     if isinstance(X, Mapping):
         return _from_mapping(X)
@@ -57,6 +71,11 @@ def as_frame(X: Any) -> Frame:
     return Frame(names, len(values), lambda name: values[:, int(name[1:])], None, matrix, is_array=True)
 
 
+def has_length(values: Any) -> bool:
+    """Classes, arrays without axes and sparse matrices have a `__len__` that raises."""
+    return hasattr(type(values), "__len__") and getattr(values, "ndim", 1) > 0 and not hasattr(values, "tocoo")
+
+
 def index_of(values: Any) -> Any:
     """The row labels of a pandas or cuDF object, as a pandas Index."""
     if not hasattr(values, "iloc"):
@@ -65,6 +84,7 @@ def index_of(values: Any) -> Any:
 
 
 def host_values(values: Any, what: str) -> Array:
+    check_length(values, what)
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data)
     try:
@@ -90,8 +110,10 @@ def as_column(values: Any, what: str) -> Column:
 
     from gpucp import arrow
 
-    if hasattr(type(values), "columns") and values.shape[1] == 1:
+    if hasattr(type(values), "columns"):
         frame = as_frame(values)
+        if len(frame.names) != 1:
+            raise InputError(f"{what} must have one value for each row, got {len(frame.names):,} columns")
         return frame.column(frame.names[0])
     if hasattr(values, "to_arrow"):  # Polars and cuDF
         values = values.to_arrow()
@@ -117,7 +139,7 @@ def _named(names: list[Any], n_rows: int, native: Callable[[Any], Any], index: A
 
 
 def _from_mapping(columns: Mapping[Any, Any]) -> Frame:
-    if not all(hasattr(values, "__len__") and not isinstance(values, str | Mapping) for values in columns.values()):
+    if not all(has_length(values) and not isinstance(values, str | Mapping) for values in columns.values()):
         raise InputError("X as a dict must map each column name to an array of values")
     lengths = {name: len(values) for name, values in columns.items()}
     if len(set(lengths.values())) != 1:

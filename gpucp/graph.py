@@ -10,7 +10,15 @@ import numpy as np
 
 from gpucp.backend import Array, Device, device_of, get_device, to_host
 from gpucp.csr import Csr, build_csr
-from gpucp.edges import check_node_count, checked_indices, checked_weights, count_edges, encode_edges, matrix_entries
+from gpucp.edges import (
+    check_flag,
+    check_node_count,
+    checked_indices,
+    checked_weights,
+    count_edges,
+    encode_edges,
+    matrix_entries,
+)
 from gpucp.errors import InputError
 from gpucp.ids import NodeIds, encode
 from gpucp.sampling.components import component_labels
@@ -52,6 +60,9 @@ class Graph:
     @classmethod
     def _build(cls, sources: Array, targets: Array, weights: Array | None, node_ids: NodeIds, directed: bool) -> Graph:
         check_node_count(len(node_ids), device_of(sources))
+        # A container may yield another number of ids than its length says.
+        if len({len(column) for column in (sources, targets, weights) if column is not None}) > 1:
+            raise InputError("sources, targets and weights must each have one value for each edge")
         csr, self_loops, repeats = build_csr(sources, targets, weights, len(node_ids), directed=directed)
         return cls._of(csr, node_ids, directed, self_loops, repeats)
 
@@ -61,7 +72,7 @@ class Graph:
         *, nodes: Any = None, directed: bool = False, device: str = "auto",
     ) -> Graph:  # fmt: skip
         """A graph from the ids, integer or text, at the ends of each edge. `nodes` adds isolated nodes."""
-        home, directed = get_device(device), _check_directed(directed)
+        home, directed = get_device(device), check_flag("directed", directed)
         weights = checked_weights(weights, count_edges(sources, targets, home), home)
         node_ids, sources, targets = encode_edges(sources, targets, nodes, home)
         return cls._build(sources, targets, weights, node_ids, directed)
@@ -72,7 +83,7 @@ class Graph:
         *, directed: bool = False, device: str = "auto",
     ) -> Graph:  # fmt: skip
         """A graph from edges whose ends are positions in `node_ids`."""
-        home, directed = get_device(device), _check_directed(directed)
+        home, directed = get_device(device), check_flag("directed", directed)
         if not isinstance(node_ids, NodeIds):
             raise InputError(f"node_ids must be a NodeIds, got {type(node_ids).__name__}")
         weights = checked_weights(weights, count_edges(sources, targets, home), home)
@@ -87,7 +98,7 @@ class Graph:
         Stored zeros are not edges, and a matrix of ones is unweighted. An entry stored twice is a
         repeated edge. With `directed=None` the graph is undirected if the matrix is symmetric.
         """
-        directed = None if directed is None else _check_directed(directed)
+        directed = None if directed is None else check_flag("directed", directed)
         n_nodes, rows, columns, weights = matrix_entries(matrix, get_device(device))
         csr, self_loops, repeats = build_csr(rows, columns, weights, n_nodes, directed=True)
         if directed is None:
@@ -108,10 +119,12 @@ class Graph:
 
     @staticmethod
     def from_edge_index(
-        edge_index: Any, num_nodes: int | None = None, *, directed: bool | None = None, device: str = "auto"
-    ) -> Graph:
-        """A graph from PyTorch Geometric's array of shape (2, edges)."""
-        return _import_graph("from_edge_index", edge_index, num_nodes, directed=directed, device=device)
+        edge_index: Any, num_nodes: int | None = None,
+        *, weights: Any = None, directed: bool | None = None, device: str = "auto",
+    ) -> Graph:  # fmt: skip
+        """A graph from PyTorch Geometric's array of shape (2, edges), with a weight for each column if given."""
+        options = {"weights": weights, "directed": directed, "device": device}
+        return _import_graph("from_edge_index", edge_index, num_nodes, **options)
 
     @staticmethod
     def from_cugraph(g: Any, *, device: str = "auto") -> Graph:
@@ -120,10 +133,11 @@ class Graph:
 
     @staticmethod
     def from_cudf(
-        frame: Any, source: str, target: str, weight: str | None = None, *, directed: bool = False, device: str = "auto"
-    ) -> Graph:
-        """A graph from the named columns of a cuDF edge list."""
-        return _import_graph("from_cudf", frame, source, target, weight, directed=directed, device=device)
+        frame: Any, source: str, target: str, weight: str | None = None,
+        *, nodes: Any = None, directed: bool = False, device: str = "auto",
+    ) -> Graph:  # fmt: skip
+        """A graph from the named columns of a cuDF edge list. `nodes` adds isolated nodes."""
+        return _import_graph("from_cudf", frame, source, target, weight, nodes=nodes, directed=directed, device=device)
 
     @property
     def indptr(self) -> Array:
@@ -179,7 +193,7 @@ class Graph:
         """For each node, the smallest node index of its weak component."""
         return _read_only(component_labels(self))
 
-    def ids_of(self, indices: Array) -> Array:
+    def _ids_of(self, indices: Array) -> Array:
         """The ids of node indices: on the device if ids are integers, and `indices` itself if they are 0 to n - 1."""
         if self.node_ids.are_text:
             return self.node_ids.take(indices)
@@ -274,12 +288,6 @@ def check_graph(graph: Any) -> Graph:
     if not isinstance(graph, Graph):
         raise InputError(f"graph must be a gpucp.Graph, from read_graph or a from_ method, got {type(graph).__name__}")
     return graph
-
-
-def _check_directed(directed: Any) -> bool:
-    if not isinstance(directed, bool | np.bool_):
-        raise InputError(f"directed must be True or False, got {directed!r}")
-    return bool(directed)
 
 
 def _read_only(array: MaybeArray) -> MaybeArray:

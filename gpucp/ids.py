@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, to_host
+from gpucp.backend import Array, get_device, to_host
 from gpucp.errors import MAX_COUNT, InputError, name_some
 
 INT64_MAX = 2**63 - 1
@@ -39,10 +39,6 @@ class NodeIds:
     def row_numbers(cls, n: int) -> NodeIds:
         """The ids of nodes that were never named, such as a matrix's rows."""
         return cls(np.arange(n, dtype=np.int64), are_row_numbers=True)
-
-    @staticmethod
-    def encode(*columns: Any) -> tuple[NodeIds, list[Array]]:
-        return encode(*columns)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -82,6 +78,19 @@ class NodeIds:
                 cause = "leading zeros" if zeros_only else "letter case, spaces and the encoding of accents"
                 return f" ({name_some([wanted])} is not {name_some([known])}: {cause} are part of an id)"
         return ""
+
+    def refuse_lookalikes(self) -> None:
+        """Text from a web page or another system may spell one name with other spaces or accents."""
+        if not self.are_text or "".join(self.values).isascii():
+            return
+        seen: dict[str, str] = {}
+        for value in self.values.tolist():
+            first = seen.setdefault(unicodedata.normalize("NFC", value).replace("\u00a0", " "), value)
+            if first != value:
+                raise InputError(
+                    f"the ids {first!a} and {value!a} look the same but differ in a space or the encoding of an "
+                    "accent; spell them alike"
+                )
 
     @cached_property
     def _text(self) -> Any:
@@ -166,14 +175,25 @@ def _encode_sparse_integers(columns: list[Array]) -> tuple[NodeIds, list[Array]]
     return NodeIds(values), np.split(codes, np.cumsum([len(column) for column in columns])[:-1])
 
 
+def check_length(values: Any, what: str) -> None:
+    """A range or a broadcast array takes no memory until it is copied."""
+    if isinstance(values, np.ndarray | range):
+        count = values.size if isinstance(values, np.ndarray) else abs((values.stop - values.start) // values.step)
+        get_device("cpu").check_fits(8 * min(count, INT64_MAX), what)
+
+
 def _id_column(ids: Any, what: str) -> Any:
     """Ids in any container, checked, as an int64 NumPy array or an Arrow array of text."""
+    check_length(ids, what)
+    if isinstance(shape := getattr(ids, "shape", ()), tuple) and len(shape) > 1:
+        raise InputError(f"{what} must be a flat list of ids, got shape {tuple(shape)}")
     if isinstance(ids, NodeIds):
         ids = ids.values
     if hasattr(ids, "to_arrow"):  # Polars, cuDF, Narwhals
         ids = ids.to_arrow()
-    elif hasattr(ids, "array") and not isinstance(ids.dtype, np.dtype):  # pandas would make floats of nullable integers
-        ids = ids.array.__arrow_array__() if hasattr(ids.array, "__arrow_array__") else ids.astype(object)
+    elif hasattr(ids, "isna") and not isinstance(ids.dtype, np.dtype):  # pandas would make floats of nullable integers
+        ids = getattr(ids, "array", ids)
+        ids = ids.__arrow_array__() if hasattr(ids, "__arrow_array__") else ids.astype(object)
     if hasattr(ids, "null_count"):
         return _from_arrow(ids, what)
     if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
@@ -181,8 +201,6 @@ def _id_column(ids: Any, what: str) -> Any:
     if not hasattr(ids, "dtype"):  # NumPy would round a list's large integers if one float were among them
         return _from_objects(list(ids), what)
     values = np.atleast_1d(to_host(ids))
-    if values.ndim != 1:
-        raise InputError(f"{what} must be a flat list of ids, got shape {values.shape}")
     if values.dtype.kind == "f":
         return _from_floats(values, what)
     if values.dtype.kind == "i" or (values.dtype.kind == "u" and int(values.max(initial=0)) <= INT64_MAX):
@@ -224,12 +242,13 @@ def _from_objects(values: list[Any], what: str) -> Any:
 
 def _spell(value: Any, what: str) -> str:
     """One id of a mixed list as text, and "" for a missing one."""
-    if isinstance(value, bool | np.bool_ | list | np.ndarray):
-        raise InputError(f"{what} must be integers or text, got {value!r}")
+    is_collection = hasattr(value, "__len__") and not isinstance(value, str | bytes | tuple | frozenset)
+    if is_collection or isinstance(value, bool | np.bool_):
+        raise InputError(f"{what} must be integers or text, got {type(value).__name__ if is_collection else value}")
     if isinstance(value, Integral):
         return str(int(value))
     if isinstance(value, Real):
-        return "" if value != value else str(_from_floats(np.array([value]), what)[0])
+        return "" if value != value else str(_from_floats(np.array([value], getattr(value, "dtype", float)), what)[0])
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)

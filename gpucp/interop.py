@@ -13,7 +13,7 @@ import numpy as np
 
 from gpucp.backend import Array, device_of, get_device, to_host
 from gpucp.csr import Csr
-from gpucp.edges import as_numbers, check_node_count, checked_weights
+from gpucp.edges import as_numbers, check_flag, check_node_count, checked_weights
 from gpucp.errors import InputError, check_count, name_some
 from gpucp.graph import Graph, check_graph
 from gpucp.ids import NodeIds, encode
@@ -24,6 +24,7 @@ DEFAULT_WEIGHT = "weight"
 def from_networkx(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = "auto") -> Graph:
     """Nodes that are neither integers nor text are named by `str`. An edge that lacks `weight` weighs 1."""
     _check_kind(g, "g", "a NetworkX graph", "adjacency")
+    _check_weight_name(weight)
     node_ids, codes = _name_nodes(list(g), "the NetworkX graph's nodes")
     index_of = dict(zip(g, codes.tolist(), strict=True))
     edges = list(g.edges(data=True))
@@ -50,6 +51,7 @@ def to_networkx(graph: Graph) -> Any:
 def from_igraph(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = "auto") -> Graph:
     """Ids are the vertex attribute "name", or else the vertex numbers. An edge that lacks `weight` weighs 1."""
     _check_kind(g, "g", "an igraph graph", "get_edgelist")
+    _check_weight_name(weight)
     ends = np.array(g.get_edgelist(), np.int32).reshape(-1, 2).T
     if "name" in g.vs.attributes():
         node_ids, codes = _name_nodes(g.vs["name"], "the igraph graph's vertex names")
@@ -93,8 +95,7 @@ def from_edge_index(
         outside = lowest if lowest < 0 else highest
         raise InputError(f"edge_index has the node {outside:,}, but there are {max(n_nodes, 0):,} nodes, from 0")
     check_node_count(n_nodes, get_device("cpu"))
-    if directed not in (None, True, False):
-        raise InputError(f"directed must be True, False or None, got {directed!r}")
+    directed = None if directed is None else check_flag("directed", directed)
     weights = checked_weights(weights, ends.shape[1], home)
     node_ids = NodeIds.row_numbers(n_nodes)
 
@@ -171,8 +172,13 @@ def _library(name: str) -> Any:
 
 def _check_kind(value: Any, name: str, kind: str, telltale: str) -> None:
     """Recognise an object by one of its methods, so that its library need not be imported."""
-    if not hasattr(value, telltale):
+    if not hasattr(value, telltale) or isinstance(value, type):
         raise InputError(f"{name} must be {kind}, got {type(value).__module__}.{type(value).__name__}")
+
+
+def _check_weight_name(weight: Any) -> None:
+    if not isinstance(weight, str | None):
+        raise InputError(f"weight must be the name of an edge attribute, or None, got {type(weight).__name__}")
 
 
 def _name_nodes(names: Sequence[Any], what: str) -> tuple[NodeIds, Array]:

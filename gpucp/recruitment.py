@@ -7,6 +7,7 @@ Waves are depths in the resulting forest, found by pointer doubling.
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ import numpy as np
 from gpucp import arrow
 from gpucp.backend import Array
 from gpucp.errors import InputError, check_choice, name_some
-from gpucp.frames import as_frame
+from gpucp.frames import as_frame, listed
 from gpucp.ids import NodeIds, encode
 from gpucp.io.tables import find_column, read_table
 
@@ -24,6 +25,8 @@ UNRESOLVED_CHOICES = ("error", "seed", "drop")
 SEED_MARKER = r"(?i)\s*(?:seeds?|none|null|n/?a|nan|0+(?:\.0+)?|-1(?:\.0+)?|-|\.)\s*"
 MOST_ROWS_NAMED = 20
 NOBODY = -1
+UNNAMED_TABLE = "the recruitment table"
+TOTALS = r"(?i)(?:grand )?(?:totals?|sum|mean|average):?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,12 +68,14 @@ def derive_recruitment(
     """
     check_choice("unresolved", unresolved, UNRESOLVED_CHOICES)
     names = _column_names(id, recruiter, coupon, issued)
-    source = os.fspath(table) if isinstance(table, str | os.PathLike) else "the recruitment table"
+    source = os.fspath(table) if isinstance(table, str | os.PathLike) else UNNAMED_TABLE
     columns = _read_columns(table, names, source)
 
     node_ids, (node_of_row,) = encode(columns[0], what=f"{source}, column {id!r}")
     if not len(node_ids):
         raise InputError(f"{source} has no respondents")
+    if node_ids.are_text and re.fullmatch(TOTALS, last := node_ids.values[node_of_row[-1]]):
+        raise InputError(f"{source}: the last row, {last!r}, sums up the others and is no respondent; remove it")
     by_coupon = recruiter is None
     presented, markers = _split_markers(columns[1], None if by_coupon else node_ids)
     held = [_split_markers(column)[0] for column in columns[2:]] if by_coupon else columns[:1]
@@ -110,7 +115,7 @@ def derive_recruitment(
 
 def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Sequence[str] | str | None) -> list[str]:
     """The id, the presented token, and any issued coupons."""
-    handed_out: list[Any] = [] if issued is None else [issued] if np.isscalar(issued) else list(issued)
+    handed_out = listed(issued, "issued")
     if recruiter is not None and coupon is None and not handed_out:
         names = [id, recruiter]
     elif recruiter is None and coupon is not None and handed_out:
@@ -118,7 +123,8 @@ def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Se
     else:
         raise InputError("give either recruiter, or both coupon and issued")
     if not all(isinstance(name, str) for name in names):
-        raise InputError(f"id, recruiter, coupon and issued must be column names, got {name_some(names, 20)}")
+        kinds = ", ".join(sorted({type(name).__name__ for name in names} - {"str"}))
+        raise InputError(f"id, recruiter, coupon and issued must be column names, got {kinds}")
     # The id may be the redeemed coupon itself, as it is in many surveys.
     if names[1] in handed_out or id == recruiter:
         raise InputError(f"the column {names[1]!r} is named twice, which would make respondents recruit themselves")

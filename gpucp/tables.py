@@ -6,14 +6,14 @@ Arrays of numbers take a path of their own, which needs neither PyArrow nor a da
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpucp.backend import Array, get_device, to_host
 from gpucp.errors import InputError, name_some
-from gpucp.frames import Frame, as_column, as_frame, flat_values, index_of
+from gpucp.frames import Frame, as_column, as_frame, flat_values, has_length, index_of, listed
 from gpucp.ids import NodeIds, encode
 
 if TYPE_CHECKING:
@@ -32,8 +32,6 @@ class NodeTable:
     classes: Array | None
     has_row: Array
     target_name: str = "y"
-    columns: dict[str, Array] = field(default_factory=dict)  # further columns as they came, by the name asked for
-    unmatched_rows: int = 0  # rows whose id is not in the graph
 
     def require_rows(self, node_indices: Any, node_ids: NodeIds) -> None:
         """Refuses sampled nodes that the table has no row for."""
@@ -61,7 +59,6 @@ class _Match:
     node_ids: NodeIds
     rows: Array | None
     nodes: Array
-    unmatched: int
 
     def pick(self, values: Any) -> Any:
         if self.rows is None:
@@ -80,9 +77,7 @@ class _Match:
         if self.rows is None:
             return values
         shape, complete = (len(self.node_ids), *values.shape[1:]), self.covered().all()
-        if not complete and values.dtype.kind != "f":
-            values = values.astype(np.float64 if values.dtype.kind in "iu" else object)
-        spread = np.empty(shape, values.dtype) if complete else np.full(shape, _missing(values), values.dtype)
+        spread = np.empty(shape) if complete else np.full(shape, np.nan)
         spread[self.nodes] = values
         if len(self.nodes) > np.count_nonzero(self.covered()):
             kept = spread[self.nodes]
@@ -110,7 +105,7 @@ class _Sources:
 
 def join_nodes(
     node_ids: NodeIds, X: Any, y: Any, *, ids: Any = None, features: Sequence[Any] | None = None,
-    columns: Sequence[str] = (), classify: bool = False,
+    classify: bool = False,
 ) -> NodeTable:  # fmt: skip
     """Covariates `X` and target `y`, encoded as numbers and put in the order of `node_ids`.
 
@@ -119,7 +114,6 @@ def join_nodes(
     ids: the name of X's id column, or the id of each row. Without it a pandas index holds the ids,
         and row i of an array is the node with id i.
     features: the columns of X to use. By default all but the id, the target and unnamed row numbers.
-    columns: further columns to return as they are.
     """
     sources = _sources(X, y, ids)
     frame, n_nodes = sources.frame, len(node_ids)
@@ -129,19 +123,13 @@ def join_nodes(
     if sources.target is not None and target_match is not None:
         classes, target = _target(sources.target, sources.target_name, target_match, classify)
     names: list[str] = []
-    covariates, extras = np.empty((n_nodes, 0)), {}
+    covariates = np.empty((n_nodes, 0))
     if frame is not None and match is not None:
         names, covariates = _covariates(frame, _feature_columns(frame, features, sources.reserved), match)
-        for wanted in columns:
-            from gpucp.covariates import raw_values
-
-            name = frame.find(wanted, "columns")
-            extras[wanted] = match.spread(raw_values(match.pick(frame.column(name))), f"column {name!r}")
-    elif len(columns) or (features is not None and len(features)):
-        raise InputError(f"X is None, so it has no column {name_some([*columns, *(features or ())])}")
+    elif wanted := listed(features, "features"):
+        raise InputError(f"X is None, so it has no column {name_some(wanted)}")
     has_row = np.ones(n_nodes, bool) if match is None else match.covered()
-    unmatched = max((m.unmatched for m in (match, target_match) if m is not None), default=0)
-    return NodeTable(covariates, names, target, classes, has_row, sources.target_name, extras, unmatched)
+    return NodeTable(covariates, names, target, classes, has_row, sources.target_name)
 
 
 def table_ids(X: Any, y: Any, ids: Any = None) -> Array:
@@ -167,7 +155,7 @@ def with_table_nodes(graph: Graph, X: Any, y: Any, ids: Any = None) -> Graph:
     """
     sources = _sources(X, y, ids)
     rows = sources.rows or sources.target_rows
-    if rows is None or rows.ids is None or not _match(graph.node_ids, rows).unmatched:
+    if rows is None or rows.ids is None or len(_match(graph.node_ids, rows).nodes) == rows.n_rows:
         return graph
     known = encode(rows.ids, what=rows.what)[0]
     if known.are_text and not graph.node_ids.are_text:
@@ -193,7 +181,7 @@ def _sources(X: Any, y: Any, ids: Any) -> _Sources:
         if name in reserved:
             raise InputError(f"column {name!r} cannot be both the id and the target")
         return _Sources(frame, rows, frame.native(name), name, None, reserved | {name: "target"})
-    if not hasattr(y, "__len__") or getattr(y, "shape", None) == ():
+    if not has_length(y):
         raise InputError(f"y must be a column name, a Series, a dict or an array, got {type(y).__name__}")
 
     label = y.columns[0] if hasattr(type(y), "columns") and len(y.columns) == 1 else getattr(y, "name", None)
@@ -230,7 +218,7 @@ def _frame_rows(frame: Frame, ids: Any, reserved: dict[str, str]) -> _Rows:
 
 
 def _length(ids: Any) -> int:
-    if not hasattr(ids, "__len__") or isinstance(ids, set | frozenset):
+    if not has_length(ids) or isinstance(ids, set | frozenset):
         raise InputError(f"ids must be a column name or the id of each row in order, got {type(ids).__name__}")
     return len(ids)
 
@@ -280,12 +268,12 @@ def _match(node_ids: NodeIds, rows: _Rows) -> _Match:
                 f"{rows.what} has rows 0 to {rows.n_rows - 1:,}, but the graph's ids run from "
                 f"{name_some(values[:1])} to {name_some(values[-1:])}; {SAY_IDS}"
             )
-        return _Match(node_ids, None if n_nodes == rows.n_rows else values, np.arange(n_nodes), rows.n_rows - n_nodes)
+        return _Match(node_ids, None if n_nodes == rows.n_rows else values, np.arange(n_nodes))
     nodes = node_ids.find(rows.ids, rows.what)
     matched = np.flatnonzero(nodes >= 0)
     if len(matched) < len(nodes) or not len(nodes):
         _refuse_other_ids(node_ids, encode(rows.ids, what=rows.what)[0], len(matched), rows.what)
-    return _Match(node_ids, matched, nodes[matched], len(nodes) - len(matched))
+    return _Match(node_ids, matched, nodes[matched])
 
 
 def _refuse_other_ids(graph: NodeIds, table: NodeIds, matched: int, what: str) -> None:
@@ -313,7 +301,7 @@ def _feature_columns(frame: Frame, features: Sequence[Any] | None, reserved: dic
         from gpucp.io.tables import is_unnamed
 
         return [name for name in frame.names if name not in reserved and not is_unnamed(name)]
-    names = [frame.find(wanted, "features") for wanted in ([features] if isinstance(features, str) else features)]
+    names = [frame.find(wanted, "features") for wanted in listed(features, "features")]
     for name in names:
         if reserved.get(name) == "target":
             raise InputError(f"features: column {name!r} is the target, so it cannot be a feature")
@@ -352,7 +340,3 @@ def _target(target: Any, name: str, match: _Match, classify: bool) -> tuple[Arra
         encode_classes(column, what, match.name) if classify else (None, encode_target(column, what, match.name))
     )
     return classes, match.spread(values, what)
-
-
-def _missing(values: Array) -> float | None:
-    return np.nan if values.dtype.kind == "f" else None

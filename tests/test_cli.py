@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -138,6 +139,14 @@ def test_cuda_without_a_gpu_says_what_to_install(run):
         (f"study {DATA} --design ring", "--design must be one of"),
         (f"study {DATA} --design uniform --replicates 0", "replicates"),
         ("info absent.csv", "absent.csv"),
+        ("info ~nobody/edges.csv", "no such file"),
+        (f"predict {DATA} --design ego --root 0 --confidence 90", "error: --confidence must"),
+        (f"predict {DATA} --design ego --min-degree 999", "error: --min-degree is 999"),
+        (f"predict {DATA} --design uniform --id min_degree", "error: --id: the node table has no column 'min_degree'"),
+        ("sample --survey nodes.csv --id id", "give either --recruiter, or both --coupon and --issued"),
+        (f"predict {DATA} --design uniform --min-value 2 --max-value 1", "--min-value must be below --max-value"),
+        ("sample min_degree --design uniform", "error: min_degree: no such file"),
+        ("sample absent.csv --design uniform --out out.xlsx", "written as .csv"),
     ],
 )
 def test_bad_input_is_one_line_and_loses_nothing(run, line, message):
@@ -146,6 +155,75 @@ def test_bad_input_is_one_line_and_loses_nothing(run, line, message):
     assert (printed.out, printed.err.count("\n")) == ("", 1)
     assert message in printed.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("spell", ["Zoë {}", "{:04}", "=A{}", "-x{}", "Lee, {}", "9{:018}", "7{:030}"])
+def test_ids_keep_their_meaning_from_options_to_output(run, spell):
+    pd.read_csv("edges.csv").map(spell.format).to_csv("edges.csv", index=False)
+    nodes = pd.read_csv("nodes.csv")
+    nodes.assign(id=nodes["id"].map(spell.format)).to_csv("nodes.csv", index=False)
+    ego = pd.read_csv(
+        io.StringIO(run(f"""sample edges.csv --design ego --root='"{spell.format(0)}"'""").out), dtype=str
+    )
+    assert set(ego["node"].str.removeprefix("'")) == set(map(spell.format, network()[0][0]))
+    assert not ego["node"].str.match("[=-]").any()
+    run("sample edges.csv --design walk --length 200 --out trace.csv")
+    assert run(f"predict {DATA} --trace trace.csv").out == run(f"predict {DATA} --design walk --length 200").out
+
+
+def test_dropped_edges_are_mentioned_and_weights_can_be_ignored(run):
+    Path("arcs.csv").write_text("from,to,weight\n1,2,\n2,1,3\n1,1,1\n")
+    assert "--no-weight" in run("sample arcs.csv --design uniform", 1).err
+    noted = run("sample arcs.csv --design uniform --no-weight").err
+    assert "Dropped 1 self-loop and 1 repeated edge" in noted
+    assert "--directed" in noted
+
+
+def test_a_survey_through_pipes_in_an_ascii_locale():
+    rows = [f"é{i},{f'é{i // 2}' if i > 1 else ''},{'' if i == 7 else i}" for i in range(1, 40)]
+    line = "predict --survey - --id id --recruiter by --target y --out -"
+    done = subprocess.run(
+        [sys.executable, "-m", "gpucp", *line.split()], input="\n".join(["id,by,y", *rows]).encode(),
+        env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True,
+    )  # fmt: skip
+    assert pd.read_csv(io.BytesIO(done.stdout))["node"].tolist() == ["é7"]
+
+
+def test_a_closed_pipe_is_no_error(run):
+    reading, writing = os.pipe()
+    os.close(reading)
+    line = "sample edges.csv --design uniform"
+    done = subprocess.run(
+        [sys.executable, "-m", "gpucp", *line.split()], stdout=writing, stderr=subprocess.PIPE, check=True
+    )
+    os.close(writing)
+    assert done.stderr == b""
+
+
+@pytest.mark.parametrize(
+    ("line", "content", "message"),
+    [
+        ("info a.csv", "#REF!,1\n" + "".join(f"{i},{i + 1}\n" for i in range(20)), "#REF!"),
+        ("info a.csv", "from,to\nAnn Lee,Bo\nAnn\u00a0Lee,Cy\n", r"'Ann\xa0Lee' look the same"),
+        ("info a.csv", "from,to\nZo\u00eb,Bo\nZoe\u0308,Cy\n", "look the same"),
+        ("sample --survey a.csv --id id --recruiter by", "id,by,y\n1,,2\n2,1,3\nTotal,,5\n", "'Total'"),
+    ],
+)
+def test_spreadsheet_debris_is_not_read_silently(run, line, content, message):
+    Path("a.csv").write_text(content, encoding="utf-8")
+    assert message in run(line, 1).err
+
+
+@pytest.mark.parametrize("layout", ["%d.%m.%Y", "%m/%d/%Y", "%Y/%m/%d", "%d %b %Y"])
+def test_dates_with_one_reading_are_read(run, layout):
+    nodes, line = pd.read_csv("nodes.csv"), f"predict {DATA} --features day --design uniform"
+    days = pd.to_datetime(nodes["id"], unit="D")
+    nodes.assign(day=days).to_csv("nodes.csv", index=False)
+    expected = run(line).out
+    nodes.assign(day=days.dt.strftime(layout)).to_csv("nodes.csv", index=False)
+    assert run(line).out == expected
+    nodes.assign(day=["03/04/2024", "05/06/2024"] * 150).to_csv("nodes.csv", index=False)
+    assert "2024-01-31" in run(line, 1).err
 
 
 def test_a_usage_error_is_one_line(run):
@@ -180,6 +258,6 @@ def test_real_surveys(run, data):
         f"predict --survey {data}/rds/nyjazz.csv --id id --coupon own.coupon --issued {coupons} --target network.size"
     )
     assert "186" in run(jazz, 1).err
-    intervals = pd.read_csv(io.StringIO(run(f"{jazz} --unresolved seed --score log").out))
+    intervals = pd.read_csv(io.StringIO(run(f"{jazz} --unresolved seed --score log --features Age").out))
     assert 15 <= len(intervals) <= 21
     assert np.isfinite(intervals["upper"]).all()

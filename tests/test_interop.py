@@ -6,7 +6,7 @@ import networkx as nx
 import pandas as pd
 import pytest
 
-from gpucp import Graph, InputError, interop
+from gpucp import Graph, InputError
 from gpucp.backend import to_host
 from tests.support import mock_cupy
 
@@ -91,7 +91,7 @@ def test_edge_index_both_ways(case):
     edge_index = graph.to_edge_index()
     assert (edge_index.dtype, edge_index.device.type) == (torch.int64, graph.device.name)
     assert sorted(map(tuple, graph.ids[to_host(edge_index).T])) == sorted(expected.to_directed().edges)
-    back = interop.from_edge_index(edge_index, graph.n_nodes, weights=graph.weights)
+    back = Graph.from_edge_index(edge_index, graph.n_nodes, weights=graph.weights)
     assert back.node_ids.are_row_numbers
     assert describe(back)[1:] == describe(graph)[1:]
 
@@ -108,7 +108,7 @@ def test_edge_index_both_ways(case):
     ],
 )
 def test_edge_index_direction(device, edge_index, weights, asked, directed, n_edges):
-    graph = interop.from_edge_index(device.asarray(edge_index), weights=weights, directed=asked)
+    graph = Graph.from_edge_index(device.asarray(edge_index), weights=weights, directed=asked)
     assert (graph.directed, graph.n_edges, graph.dropped_repeats) == (directed, n_edges, 0)
 
 
@@ -192,7 +192,7 @@ def test_cudf_both_ways(cudf, case):
     rows = on_host.astype(object).to_dict("records")
     assert len(rows) == expected.number_of_edges()
     assert all(expected.edges[row.pop("source"), row.pop("target")] == row for row in rows)
-    back = interop.from_cudf(frame, "source", "target", weight, nodes=graph.ids, directed=graph.directed)
+    back = Graph.from_cudf(frame, "source", "target", weight, nodes=graph.ids, directed=graph.directed)
     assert describe(back) == describe(graph)
 
 

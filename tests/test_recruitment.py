@@ -183,7 +183,7 @@ def test_loops_and_self_recruitment_are_errors(unresolved):
         ({"id": [1], "by": [0]}, {"recruiter": "by", "issued": "by"}, "give either"),
         ({"id": [1], "by": [0]}, {"recruiter": "id"}, "'id' is named twice"),
         ({"id": [1], "by": [0]}, {"recruiter": 1}, "must be column names"),
-        ({"id": [1], "by": [0]}, {"coupon": "by", "issued": 3}, "must be column names"),
+        ({"id": [1], "by": [0]}, {"coupon": "by", "issued": 3}, "must be a list of column names"),
         ({"id": [1], "by": [0]}, {"recruiter": "parent"}, "no column 'parent'"),
         ({"id": [1], "by": [0]}, {"recruiter": "by", "unresolved": "keep"}, "unresolved must be one of"),
         ({"id": [1, None], "by": [0, 1]}, {"recruiter": "by"}, "column 'id': the id is missing in row 2"),

@@ -35,13 +35,11 @@ def nullable_frame(columns):
 
 @pytest.mark.parametrize("make", [dict, pd.DataFrame, nullable_frame, pl.DataFrame, pa.table, cudf_frame])
 def test_every_frame_is_joined_by_id(make):
-    table = join_nodes(NODES, make(COLUMNS), "Views", ids="ID", columns=["kind", "age"])
+    table = join_nodes(NODES, make(COLUMNS), "Views", ids="ID")
     assert table.feature_names == ["age", "paid", "kind=a", "kind=b", "since"]
     assert_array_equal(table.X, [[nan, 0, 1, 0, 1], [2, nan, nan, nan, 2], [3, 1, 0, 1, 3], [nan] * 5])
     assert_array_equal(table.y, VIEWS)
-    assert (table.has_row.tolist(), table.unmatched_rows, table.target_name) == ([True, True, True, False], 1, "views")
-    assert table.columns["kind"].tolist() == ["a", None, "b", None]
-    assert_array_equal(table.columns["age"], [nan, 2, 3, nan])
+    assert (table.has_row.tolist(), table.target_name) == ([True, True, True, False], "views")
     assert table_ids(make(COLUMNS), "views", "id").tolist() == [10, 20, 30, 99]
     table.require_rows(np.array([0, 2]), NODES)
     with pytest.raises(InputError, match="no row for the sampled node 40"):
@@ -81,7 +79,7 @@ def test_arrays_have_a_row_for_each_id(device):
     assert_array_equal(whole.X, X)
     assert not np.shares_memory(whole.y, y)
     part = join_nodes(encode([3, 1])[0], X, y[:, None], features=[1])
-    assert (part.X.tolist(), part.y.tolist(), part.unmatched_rows) == ([[3], [7]], [1, 3], 2)
+    assert (part.X.tolist(), part.y.tolist()) == ([[3], [7]], [1, 3])
     masked = join_nodes(NodeIds.row_numbers(2), [[1, "a"], [2, "b"]], np.ma.array([5, 6], mask=[0, 1]))
     assert_array_equal(masked.X, [[1, 1, 0], [2, 0, 1]])
     assert_array_equal(masked.y, [5, nan])

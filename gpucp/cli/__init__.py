@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import os
 import sys
 from collections.abc import Sequence
 
+from gpucp.cli.flags import with_flags
 from gpucp.cli.parser import build_parser
 from gpucp.errors import ConvergenceError, DeviceError, InputError
 
@@ -14,6 +16,11 @@ INTERRUPTED = 130
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(arguments)
+    if sys.stdout is None:
+        print("gpucp: error: stdout is closed", file=sys.stderr)
+        return 1
+    if isinstance(sys.stdout, io.TextIOWrapper):  # results are UTF-8, as in a file, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         from gpucp.cli import commands  # NumPy loads only now, so that --help is quick
 
@@ -22,7 +29,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has all it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, DeviceError, ConvergenceError, OSError, MemoryError) as error:
-        print(f"gpucp: error: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
+        message = with_flags(" ".join(str(error).splitlines()), options) or "out of memory"
+        print(f"gpucp: error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("gpucp: interrupted", file=sys.stderr)

@@ -13,7 +13,7 @@ import gpucp
 from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
 from gpucp.errors import name_some
-from gpucp.io.output import check_output, write_table
+from gpucp.io.output import check_output, check_table_output, write_table
 
 if TYPE_CHECKING:
     from gpucp.studies import StudyResult
@@ -29,24 +29,24 @@ def info(options: Namespace) -> None:
 
 
 def sample(options: Namespace) -> None:
-    check_output(options.out, inputs.input_files(options))
+    check_table_output(options.out, inputs.input_files(options))
     drawn: Any = inputs.sample_of(options)
-    _note(*getattr(drawn, "notes", ()))
     everyone = options.survey is not None and options.wave is None and options.hops is None
     columns = drawn.respondents() if everyone else drawn.columns()
     write_table(columns, options.out)
+    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
     _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.graph.device.name}.")
 
 
 def predict(options: Namespace) -> None:
-    check_output(options.out, inputs.input_files(options))
+    check_table_output(options.out, inputs.input_files(options))
     estimator: Any = inputs.estimator_of(options)
     table = inputs.table_of(options)
     drawn = inputs.sample_of(options, table)
-    _note(*getattr(drawn, "notes", ()))
     estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
     result = estimator.predict_set() if estimator.classifies else estimator.predict_interval()
     write_table(result.columns(), options.out)
+    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
     # Where the table took stdout, the words stay out of it.
     print(result.guarantee, file=sys.stdout if options.out else sys.stderr)
     _note(
@@ -63,6 +63,7 @@ def study(options: Namespace) -> None:
             graph, table, options.target, designs, estimators, options.replicates,
             test_size=options.test_size, ids=options.id, features=options.features, client=client,
         )  # fmt: skip
+    _note(*_dropped(graph))
     _show_study(options, result, f"Coverage of {options.target}")
 
 
@@ -115,6 +116,14 @@ def doctor(options: Namespace) -> None:
     else:
         reason = "a GPU works" if device.name == "cuda" else "no GPU can be used"
     print(f"Using {device.name}, with {device.free_memory() / 1e9:.1f} GB free, because {reason}.")
+
+
+def _dropped(graph: gpucp.Graph) -> list[str]:
+    counts = {"self-loop": graph.dropped_self_loops, "repeated edge": graph.dropped_repeats}
+    dropped = " and ".join(f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count)
+    reversed_too = graph.dropped_repeats and not graph.directed
+    hint = " An edge and its reverse are one edge unless the graph is --directed." if reversed_too else ""
+    return [f"Dropped {dropped}.{hint}"] if dropped else []
 
 
 def _cluster(scheduler: str | None) -> Any:

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from gpucp.classifier import ConformalClassifier
+from gpucp.cli.flags import flag
 from gpucp.conformal.scores import CLASS_SCORES, REGRESSION_SCORES
 from gpucp.designs import Design, Ego, RandomWalk, Snowball, Uniform
 from gpucp.errors import InputError, check_choice
@@ -61,10 +62,12 @@ def graph_of(options: Namespace) -> Graph:
 
 
 def table_of(options: Namespace) -> Any:
-    path = options.nodes or getattr(options, "survey", None)
-    if path is None:
+    if options.nodes is not None:
+        return read_table(options.nodes, text_columns=[options.id])
+    if getattr(options, "survey", None) is None:
         raise InputError("--nodes must name the node table")
-    return read_table(path, text_columns=[options.id])
+    recruiting = _given(options, ("id", "recruiter", "coupon")).values()
+    return read_table(options.survey, text_columns=[*recruiting, *(options.issued or ())])
 
 
 def designs_of(options: Namespace) -> list[Design]:
@@ -80,7 +83,7 @@ def designs_of(options: Namespace) -> list[Design]:
         for group in NEEDED[name]:
             if len(settings.keys() & set(group)) != 1:
                 raise InputError(
-                    f"--design {name} needs {'one of ' * (len(group) > 1)}{' and '.join(map(_flag, group))}"
+                    f"--design {name} needs {'one of ' * (len(group) > 1)}{' and '.join(map(flag, group))}"
                 )
         if "referral_graph" in settings:
             settings["referral_graph"] = read_graph(settings["referral_graph"], directed=True, device=options.device)
@@ -111,13 +114,12 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
     settings = _given(options, OPTIONS[kind])
     path = settings.pop(kind)
     if kind != "trace" and _given(options, GRAPH_OPTIONS):
-        raise InputError(f"--{kind} stands in place of a graph, so it takes no EDGES")
+        unused = next(iter(_given(options, GRAPH_OPTIONS)))
+        raise InputError(
+            f"--{kind} stands in place of a graph, so it takes no {'EDGES' if unused == 'edges' else flag(unused)}"
+        )
     if kind == "survey":
-        from gpucp.surveys import read_survey
-
-        if options.id is None:
-            raise InputError("--survey needs --id, the column of the respondents' ids")
-        return read_survey(path, id=options.id, device=options.device, **settings)
+        return _survey(options, path if table is None or options.nodes is not None else table, settings)
 
     from gpucp.crawls import read_crawl, read_trace
 
@@ -126,6 +128,19 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
         return read_trace(path, graph_of(options), node=("node", options.id), **settings)
     degree = settings.pop("degree_column", "degree")
     return read_crawl(path, node=("node", options.id), degree=degree, device=options.device, **settings)
+
+
+def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample:
+    """`source` is the path, or the table if it has been read as the node table: a pipe can be read only once."""
+    from gpucp.recruitment import UNNAMED_TABLE
+    from gpucp.surveys import read_survey
+
+    if options.id is None:
+        raise InputError("--survey needs --id, the column of the respondents' ids")
+    try:
+        return read_survey(source, id=options.id, device=options.device, **settings)
+    except InputError as error:
+        raise InputError(str(error).replace(UNNAMED_TABLE, options.survey, 1)) from error
 
 
 def estimators_of(options: Namespace) -> list[ConformalEstimator[Any]]:
@@ -180,13 +195,10 @@ def _given(options: Namespace, names: Collection[str]) -> dict[str, Any]:
 def _refuse_other_options(options: Namespace, kinds: list[str], chosen: str) -> None:
     others = {name for names in OPTIONS.values() for name in names} - {name for k in kinds for name in OPTIONS[k]}
     if unused := sorted(_given(options, others)):
-        raise InputError(f"{_flag(unused[0])} does not apply to {chosen}")
+        raise InputError(f"{flag(unused[0])} does not apply to {chosen}")
 
 
 def _only_one(options: Namespace, name: str) -> None:
     if len(getattr(options, name) or ()) > 1:
-        raise InputError(f"{options.command} takes one {_flag(name)}; only a study compares several")
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+        quoting = """ (an id with a comma goes in double quotes: '"Lee, Ann"')""" * (name == "root")
+        raise InputError(f"{options.command} takes one {flag(name)}; only a study compares several{quoting}")

@@ -32,6 +32,8 @@ EXAMPLES = {
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
+        if message.endswith("expected one argument"):
+            message += "; join a value that starts with - to its option with ="
         self.exit(2, f"gpucp: error: {message} (see `{self.prog} --help`)\n")
 
 
@@ -66,9 +68,12 @@ def build_parser() -> Parser:
     predict = command("predict", "give intervals or class sets for the unlabelled nodes that a design covers")
     _add_graph(predict, required=False)
     _add_data(predict, needs_nodes=False)
-    _add_design(predict).add_argument("--trace", metavar="FILE", help="walk: the visits, as `sample` writes them")
+    design = _add_design(predict)
+    design.add_argument("--trace", type=_input, metavar="FILE", help="walk: the visits, as `sample` writes them")
     field = _add_survey(predict)
-    field.add_argument("--crawl", metavar="FILE", help="a log of visits: node, and perhaps chain, step and degree")
+    field.add_argument(
+        "--crawl", type=_input, metavar="FILE", help="a log of visits: node, perhaps chain, step, degree"
+    )
     field.add_argument("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
     _add_estimator(predict)
     _add_out(predict)
@@ -101,17 +106,18 @@ def _help_style(examples: list[str]) -> dict[str, Any]:
 
 
 def _add_graph(parser: Any, required: bool = True) -> None:
-    parser.add_argument("edges", nargs=None if required else "?", metavar="EDGES", help="the graph's file")
+    parser.add_argument("edges", nargs=None if required else "?", type=_input, metavar="EDGES", help="the graph's file")
     add = parser.add_argument_group("graph").add_argument
     add("--directed", action=argparse.BooleanOptionalAction, help="default: what the file declares, else undirected")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--edge-columns", type=_names, metavar="FROM,TO", help="the columns of an edge's ends")
     add("--weight", metavar="COLUMN", help="the column of edge weights, which rank referrals")
+    add("--no-weight", action="store_const", const=False, dest="weight", help="ignore the file's weights")
 
 
 def _add_data(parser: Any, needs_nodes: bool) -> None:
     add = parser.add_argument_group("node table").add_argument
-    add("--nodes", required=needs_nodes, metavar="FILE", help="CSV or Parquet, with a row for each node")
+    add("--nodes", required=needs_nodes, type=_input, metavar="FILE", help="CSV or Parquet, with a row for each node")
     add("--id", required=True, metavar="COLUMN", help="the node ids")
     add("--target", required=True, metavar="COLUMN", help="what to predict; empty where it is unknown")
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
@@ -128,7 +134,7 @@ def _add_design(parser: Any) -> Any:
     add("--wave", type=int, metavar="K", help="snowball, survey: the members are wave K")
     add("--hops", type=int, metavar="K", help="snowball, survey: the members are waves 1 to K")
     add("--referrals", type=int, metavar="R", help="snowball: each node refers its R heaviest neighbours")
-    add("--referral-graph", metavar="FILE", help="snowball: a separate directed graph of referrals")
+    add("--referral-graph", type=_input, metavar="FILE", help="snowball: a separate directed graph of referrals")
     add("--length", type=int, metavar="VISITS", help="walk: visits in each chain")
     add("--start", type=_names, metavar="ID", help="walk: where chains start")
     add("--chains", type=int, metavar="N", help="walk: the number of chains (default 1)")
@@ -141,7 +147,7 @@ def _add_design(parser: Any) -> Any:
 def _add_survey(parser: Any) -> Any:
     group = parser.add_argument_group("field samples, in place of EDGES")
     add = group.add_argument
-    add("--survey", metavar="FILE", help="a recruitment table, with a row for each respondent")
+    add("--survey", type=_input, metavar="FILE", help="a recruitment table, with a row for each respondent")
     add("--recruiter", metavar="COLUMN", help="survey: the recruiter's id")
     add("--coupon", metavar="COLUMN", help="survey: the coupon that the respondent redeemed")
     add("--issued", type=_names, metavar="A,B", help="survey: the coupons that the respondent was given")
@@ -168,7 +174,7 @@ def _add_estimator(parser: Any) -> None:
 
 
 def _add_out(parser: Any) -> None:
-    parser.add_argument("--out", metavar="FILE", help="CSV, TSV or Parquet (default: CSV on stdout)")
+    parser.add_argument("--out", type=_output, metavar="FILE", help="CSV, TSV or Parquet (default: CSV on stdout)")
 
 
 def _add_study_output(parser: Any) -> Any:
@@ -181,11 +187,24 @@ def _add_study_output(parser: Any) -> Any:
 
 
 def _names(text: str) -> list[str]:
-    """A list with commas. A name that has a comma goes in double quotes."""
+    """A list with commas or line breaks. A name that has a comma goes in double quotes."""
     import csv
 
-    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), []) if name.strip()]
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def _input(path: str) -> str:
+    return "/dev/stdin" if path == "-" else path
+
+
+def _output(path: str) -> str | None:
+    """None is stdout. Opening /dev/stdout anew would replace a file that the shell appends to."""
+    return None if path in ("-", "/dev/stdout") else path
 
 
 def _count_or_share(text: str) -> float:
-    return int(text) if text.isdigit() else float(text)
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a count or a share, got {text!r}") from None

@@ -25,7 +25,8 @@ DELIMITERS = "\t;|,"  # on a tie the earlier wins: a file with semicolons may ha
 SAMPLE_ROWS = 200
 SAMPLE_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 22
-COMMENT = re.compile(r"[#%]|```|\"?sep=.\"?$")
+# A spreadsheet's #REF! or #N/A is a cell, and its row is no comment.
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|%|```|\"?sep=.\"?$")
 NUMBER = re.compile(cells.ANY_NUMBER)
 MISSING = re.compile(cells.MISSING_AMONG_VALUES)
 QUOTED = r'(?<![^,;|\s])"(?:[^"]|"")*"'

@@ -24,6 +24,7 @@ WeightChoice: TypeAlias = str | Literal[False] | None
 
 SAY_HEADER = "pass header=True or header=False (--header or --no-header)"
 SAY_COLUMNS = "name the two ends with source= and target= (--edge-columns)"
+SAY_NO_WEIGHT = "correct it, or pass weight=False (--no-weight)"
 SOURCE_WORDS = {"source", "src", "from", "sender", "ego", "follower", "origin", "recruiter", "nominator", "citing"}
 TARGET_WORDS = {"target", "tgt", "dst", "dest", "destination", "to", "receiver", "recipient", "alter", "followee"}
 TARGET_WORDS |= {"followed", "friend", "recruit", "nominee", "cited", "neighbor", "neighbour"}
@@ -260,7 +261,7 @@ def _weights(column: Column, name: str, delimiter: str) -> Array | None:
     weights = arrow.to_numpy(column.cast(pa.float64(), safe=False), np.nan)
     if not np.isfinite(weights).all():
         rows = name_some(np.flatnonzero(~np.isfinite(weights)) + 1)
-        raise InputError(f"column {name!r}: the weight is missing or infinite in edge {rows}")
+        raise InputError(f"column {name!r}: the weight is missing or infinite in edge {rows}; {SAY_NO_WEIGHT}")
     return weights
 
 

@@ -6,6 +6,7 @@ import bz2
 import gzip
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -28,7 +29,10 @@ UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".json", ".g
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, got {type(path).__name__}")
-    return Path(path).expanduser()
+    name = os.fsdecode(path)
+    if not name or re.search(r"[\0\ud800-\udc7f]", name):
+        raise InputError(f"{name!r} is not a file name")
+    return Path(os.path.expanduser(name))
 
 
 def format_suffix(path: Path) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import get_device
+from gpucp.edges import check_flag
 from gpucp.errors import InputError
 from gpucp.graph import Graph
 from gpucp.ids import encode
@@ -34,9 +35,8 @@ def read_graph(
         named "weight", or a third column of numbers in a file without a header.
     """
     path = as_path(path)
-    for name, flag in (("directed", directed), ("header", header)):
-        if flag is not None and not isinstance(flag, bool | np.bool_):
-            raise InputError(f"{name} must be True, False or None, got {flag!r}")
+    directed = None if directed is None else check_flag("directed", directed)
+    header = None if header is None else check_flag("header", header)
     if isinstance(nodes, str | os.PathLike):
         raise InputError(f"nodes must be a list of ids, not the file name {str(nodes)!r}")
     get_device(device)
@@ -52,7 +52,9 @@ def read_graph(
         del data
         if not len(edges.sources) and not len(edges.nodes):
             raise InputError("the file has no edges")
-        return _build(edges, directed, nodes, device)
+        graph = _build(edges, directed, nodes, device)
+        graph.node_ids.refuse_lookalikes()
+        return graph
 
 
 def _read_edges(data: bytes, suffix: str, choices: Choices) -> Edges:

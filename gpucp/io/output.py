@@ -47,6 +47,12 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
         raise InputError(f"{path}: {str(error.strerror).lower()}") from error
 
 
+def check_table_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> None:
+    check_output(path, inputs)
+    if path is not None and (format_suffix(file := as_path(path)) in UNREAD_SUFFIXES or file.suffix.lower() == ".xz"):
+        raise InputError(f"{file}: tables are written as .csv, .tsv or .parquet")
+
+
 def write_atomically(path: PathLike, write: Callable[[Path], object]) -> None:
     """Has `write` fill a temporary file of the same name, which then replaces `path` in one step."""
     path = as_path(path)
@@ -77,10 +83,9 @@ def write_table(columns: Mapping[str, Any], path: PathLike | None = None) -> Non
         sys.stdout.write(_as_text(table, ",").decode())
         sys.stdout.flush()
         return
+    check_table_output(path)
     path = as_path(path)
     suffix, codec = format_suffix(path), CODECS.get(path.suffix.lower())
-    if suffix in UNREAD_SUFFIXES or path.suffix.lower() == ".xz":
-        raise InputError(f"{path}: tables are written as .csv, .tsv or .parquet")
     if suffix in PARQUET_SUFFIXES:
         import pyarrow.parquet as pq
 

@@ -10,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from gpucp.errors import InputError, name_some
+from gpucp.frames import listed
 from gpucp.io import cells
 from gpucp.io.delimited import NUMBER, Delimited, is_word
 from gpucp.io.files import PARQUET_SUFFIXES, PathLike, as_path, format_suffix, naming, read_bytes, read_parquet
@@ -22,14 +23,14 @@ def read_table(path: PathLike, *, text_columns: Collection[str] = ()) -> Any:
     cells are null. `text_columns`, such as ids and coupons, keep their text. A first column without a
     name, which is where R and pandas put row names, is named "".
     """
-    path = as_path(path)
+    path, verbatim = as_path(path), {_loosely(str(name)) for name in listed(text_columns, "text_columns")}
     with naming(path):
         data = read_bytes(path)
         if format_suffix(path) in PARQUET_SUFFIXES:
             table = read_parquet(data)
             refuse_repeated_names(table.column_names)
         else:
-            table = _read_text(Delimited(data), {_loosely(name) for name in text_columns})
+            table = _read_text(Delimited(data), verbatim)
         if not table.num_rows:
             raise InputError("the table has no rows below its header")
         return table

@@ -52,4 +52,4 @@ def random_walks(graph: Graph, starts: Any, length: int, random_state: int | Non
     """
     located = check_graph(graph).device.asarray(graph.node_ids.locate(starts, "starts"))
     visits = walk(graph, located.reshape(-1, 1), check_count("length", length) + 1, 0, Streams.of(random_state))
-    return graph.ids_of(visits[:, 0])
+    return graph._ids_of(visits[:, 0])

@@ -10,7 +10,9 @@ import numpy as np
 
 from gpucp.backend import Array, Grid, bitmap_bytes, divide_up, team_for, to_host
 from gpucp.errors import InputError, check_count
+from gpucp.frames import has_length
 from gpucp.graph import Graph, check_graph
+from gpucp.ids import check_length
 from gpucp.ragged import Ragged, offsets_from_sizes
 from gpucp.sampling.referrals import PURPOSE, ranking_bytes
 from gpucp.streams import Streams
@@ -180,12 +182,13 @@ def waves(graph: Graph, seed_sets: Any, depth: int) -> Waves:
     depth = check_count("depth", depth)
     members, numbers = wave_members(graph, _locate_seeds(check_graph(graph), seed_sets), 0, depth)
     numbers = to_host(numbers) if graph.node_ids.are_text else numbers
-    return Waves(to_host(members.offsets), graph.ids_of(members.values), numbers, depth)
+    return Waves(to_host(members.offsets), graph._ids_of(members.values), numbers, depth)
 
 
 def _locate_seeds(graph: Graph, seed_sets: Any) -> Ragged:
     ids: Array | list[Any]
-    if getattr(seed_sets, "ndim", None) == 2:
+    check_length(seed_sets, "seed_sets")
+    if has_length(seed_sets) and getattr(seed_sets, "ndim", None) == 2:
         matrix = to_host(seed_sets)
         sizes, ids = [matrix.shape[1]] * len(matrix), matrix.reshape(-1)
     elif _is_collection(seed_sets) and all(map(_is_collection, seed_sets)):
@@ -198,4 +201,4 @@ def _locate_seeds(graph: Graph, seed_sets: Any) -> Ragged:
 
 
 def _is_collection(value: Any) -> bool:
-    return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) == 1
+    return has_length(value) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) == 1
