@@ -117,10 +117,9 @@ def use_threads(monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def checks(tmp_path_factory):
+def checks():
     """The file of test-only kernels: launch them as f"{checks}.name"."""
-    source = (builds.ROOT / "kernels" / "checks" / "collectives.cu").read_text(encoding="utf-8")
-    return builds.place_kernels(source, tmp_path_factory.mktemp("checks"), "collectives")
+    return builds.launchable(builds.CHECKS / "collectives")
 
 
 @pytest.fixture(scope="session")

@@ -73,7 +73,7 @@ def test_a_barrier_removed_from_the_walk_kernel_fails_its_tests(tmp_path):
     ],
 )
 def test_a_fault_is_reported(kernel, order, report):
-    file = builds.ROOT / "kernels" / "checks" / "faults"
+    file = builds.CHECKS / "faults"
     result = run(["-c", LAUNCH_A_FAULT, f"{file}.{kernel}", order], lanes.sanitized_environment())
     assert result.returncode != 0
     assert report in result.stdout

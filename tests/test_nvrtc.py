@@ -12,7 +12,7 @@ from tests.support.mock_cupy.cuda import SHARED_MEMORY
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
-TEST_ONLY = str(builds.ROOT / "kernels" / "checks" / "collectives")
+TEST_ONLY = str(builds.CHECKS / "collectives")
 
 
 def compile_log(source, architecture):

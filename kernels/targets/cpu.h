@@ -1,4 +1,5 @@
 // What the host and lanes targets share: intrinsics, and the entry point that Python calls.
+// Each of them defines DEVICE first.
 #pragma once
 #include <math.h>
 #include <string.h>
@@ -7,7 +8,6 @@
 
 #include "targets/types.h"
 
-#define DEVICE inline __attribute__((always_inline))
 #define ROLLED
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 // An entry point returns null, or the text of a fault that the target found.

@@ -1,6 +1,7 @@
 // The host target: a team is one lane, so collectives fold away and range loops are plain loops.
 // Python calls the entry point from several threads, which draw tasks from one counter.
 #pragma once
+#define DEVICE inline __attribute__((always_inline))
 #include "targets/cpu.h"
 
 #define HERE 0

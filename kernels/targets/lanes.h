@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+// Not forced inline: under the sanitizers, that more than doubles the time to compile.
+#define DEVICE inline
 #include "targets/cpu.h"
 
 #define HERE __builtin_LINE()

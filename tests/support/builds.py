@@ -1,8 +1,10 @@
 """Builds one kernel file on demand, outside the package's own build."""
 
+import contextlib
 import hashlib
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +13,7 @@ from gpucp.backend.host import host_build
 from gpucp.backend.sources import joined_source, kernel_folder
 
 ROOT = Path(__file__).resolve().parents[2]
+CHECKS = ROOT / "kernels" / "checks"
 CACHE = ROOT / "build" / "tests"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 COMMON = ["-x", "c++", "-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden"]
@@ -18,7 +21,7 @@ OPTIONS = {
     "host": ["-O1"],
     # ASan does not know the fibers' stacks; UBSan still checks the bounds of local arrays.
     "lanes": [
-        "-O1", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "--param=asan-stack=0",
+        "-Og", "-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "--param=asan-stack=0",
         "-fcf-protection=none",
     ],
 }  # fmt: skip
@@ -46,9 +49,10 @@ def library(file, target):
     return cached(f"{Path(file).name}-{target}.so", (command, source), compile_to)
 
 
-def place_kernels(source, folder, name):
-    """Make a kernel file that is not in the package launchable. Returns the part of a kernel's name before the dot."""
-    file = str(folder / name)
-    Path(f"{file}.cu").write_text(source, encoding="utf-8")
-    Path(f"{file}-{host_build()}.so").symlink_to(library(file, "host"))
-    return file
+def launchable(file):
+    """Copy a kernel file that is not in the package to beside its host library. Returns its name for `launch`."""
+    built = library(file, "host")
+    copy = cached(f"{Path(file).name}.cu", built.name, lambda path: shutil.copy(f"{file}.cu", path)).with_suffix("")
+    with contextlib.suppress(FileExistsError):
+        Path(f"{copy}-{host_build()}.so").symlink_to(built.name)
+    return str(copy)
