@@ -137,7 +137,7 @@ def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Arra
     else:
         try:
             matrix = _validated(matrix).tocoo()
-        except (TypeError, ValueError, OverflowError, AttributeError, ZeroDivisionError) as error:
+        except (TypeError, ValueError, OverflowError, AttributeError, ZeroDivisionError, MemoryError) as error:
             raise InputError(f"matrix is malformed: {error}") from error
         rows = checked_indices(matrix.row, "matrix.row", n_nodes, device)
         columns = checked_indices(matrix.col, "matrix.col", n_nodes, device)

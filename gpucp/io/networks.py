@@ -20,7 +20,8 @@ def read_npz(data: bytes) -> Any:
 
     from scipy.sparse import load_npz
 
-    with parsing("SciPy sparse .npz file", zipfile.BadZipFile, zlib.error, KeyError, EOFError, NotImplementedError):
+    damaged = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
+    with parsing("SciPy sparse .npz file", *damaged, KeyError, TypeError, AttributeError):
         if not zipfile.is_zipfile(io.BytesIO(data)):
             raise ValueError("not a whole zip archive")
         return load_npz(io.BytesIO(data))
