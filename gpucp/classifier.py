@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Set
 from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpucp.errors import InputError, name_some
 from gpucp.estimator import ConformalEstimator
 from gpucp.features import FeatureRows
 from gpucp.folds import Folds
+from gpucp.frames import host_values
 from gpucp.graph import Graph
 from gpucp.models.external import as_model
 from gpucp.population import Population
@@ -72,8 +74,9 @@ class ConformalClassifier(ConformalEstimator[ClassOutput]):
         if self.classes is None:
             return table
         given: Any = sorted(self.classes, key=str) if isinstance(self.classes, Set) else self.classes
-        classes = np.asarray(given, object).tolist() if np.ndim(given) == 1 else []
-        if not classes or len(set(classes)) < len(classes) or any(c is None or c != c for c in classes):
+        classes = np.asarray(given, object).tolist() if host_values(given, "classes").ndim == 1 else []
+        are_labels = all(isinstance(label, str | Real | np.bool_) and label == label for label in classes)
+        if not classes or not are_labels or len(set(classes)) < len(classes):
             raise InputError(f"classes must be a list of distinct labels, got {self.classes!r}")
         seen = _classes(table).tolist()
         if unknown := [label for label in seen if label not in classes]:

@@ -11,7 +11,7 @@ import numpy as np
 from gpucp.backend import Array, Device, to_host
 from gpucp.designs import check_undirected
 from gpucp.errors import InputError, check_choice, check_count, name_some
-from gpucp.frames import Frame, as_frame
+from gpucp.frames import Frame, as_frame, listed
 from gpucp.graph import Graph, check_graph
 from gpucp.ids import NodeIds, encode
 from gpucp.io.tables import find_column, read_table
@@ -105,7 +105,8 @@ def read_crawl(
 
 def _open(log: Any, node: Names) -> tuple[Frame, str, str]:
     """The log, its column of nodes, and its name for messages."""
-    names = [node] if isinstance(node, str) else list(node)
+    if not (names := listed(node, "node")):
+        raise InputError("node must name the log's column of nodes")
     is_file = isinstance(log, str | os.PathLike)
     frame, source = (
         (as_frame(read_table(log, text_columns=names)), os.fspath(log)) if is_file else (as_frame(log), "the log")

@@ -12,6 +12,7 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.errors import InputError, check_choice, check_count, name_some
 from gpucp.folds import Members, draw_distinct
+from gpucp.frames import host_values
 from gpucp.graph import Graph, check_graph
 from gpucp.ragged import Ragged
 from gpucp.sample import Sample
@@ -135,6 +136,7 @@ class Snowball(Design):
             return source.with_nodes(graph.ids).to(graph.device.name)
         if self.referrals is None:
             raise InputError("a matrix of referral scores needs referrals, the number that each node refers")
+        source = source if hasattr(source, "shape") else host_values(source, "referral_graph")
         if np.shape(source) != (graph.n_nodes,) * 2:
             raise InputError(f"referral_graph must have one row and column per node, got shape {np.shape(source)}")
         return top_referrals(source, self.referrals, streams.state).to(graph.device.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import cast
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def spectral_embedding(
 def embed(subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float = DEFAULT_TOLERANCE) -> Embedding:
     """Embed every subgraph. A result depends on the random state and the members, not on the replicate or batch."""
     d = check_count("the embedding's dimension d", d, 1, MAX_DIMENSION)
-    if not isinstance(tolerance, Real) or not ACCURACY <= float(tolerance) <= MAX_TOLERANCE:
+    if not isinstance(tolerance, Real) or not ACCURACY <= cast(float, tolerance) <= MAX_TOLERANCE:
         raise InputError(f"tolerance must be a number from {ACCURACY:g} to {MAX_TOLERANCE:g}, got {tolerance!r}")
     device, n_members = subgraphs.device, len(subgraphs.members.values)
     n_columns = d * (2 if subgraphs.directed else 1)

@@ -12,6 +12,10 @@ MAX_COUNT = 2**31 - 1
 class InputError(ValueError):
     """A file, table or argument cannot be used. The message is one line and names the cause."""
 
+    def __init__(self, message: str) -> None:
+        # The repr of an array or a dataframe has several lines.
+        super().__init__(" ".join(line.strip() for line in message.splitlines()))
+
 
 class DeviceError(RuntimeError):
     """The requested device cannot run."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, team_for
+from gpucp.edges import check_flag
 from gpucp.embedding import embed
 from gpucp.errors import InputError, check_count
 from gpucp.folds import Fold, Folds, Members
@@ -26,9 +27,8 @@ class NetworkFeatures:
 
     def __post_init__(self) -> None:
         check_count("embedding", self.embedding)
-        for name, wanted in vars(self).items():
-            if name != "embedding" and not isinstance(wanted, bool | np.bool_):
-                raise InputError(f"{name} must be True or False, got {wanted!r}")
+        for name in ("degree", "neighbor_covariates", "neighbor_labels"):
+            check_flag(name, getattr(self, name))
 
     def names(self) -> list[str]:
         return [name for name, wanted in vars(self).items() if wanted]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import IntEnum
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -111,6 +111,6 @@ def draw_distinct(device: Device, population: int, size: int, count: int, stream
 
 
 def check_share(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < 1:
+    if not isinstance(value, Real) or not 0 < cast(float, value) < 1:
         raise InputError(f"{name} must be a share between 0 and 1, such as 0.5, got {value!r}")
     return float(value)

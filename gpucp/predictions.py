@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gpucp.backend import Array, to_host
 from gpucp.errors import InputError, name_some
+from gpucp.frames import as_frame, host_values
 from gpucp.ids import NodeIds
 from gpucp.tables import NodeTable, join_nodes
 
@@ -66,13 +68,14 @@ class Predictions:
 
     def class_columns(self, classes: Any, join: Join) -> Array:
         named = isinstance(self.values, list | tuple) and all(isinstance(name, str) for name in self.values)
-        if not named and np.ndim(self.values) != 2:
+        frame = as_frame(self.values) if hasattr(type(self.values), "columns") else None
+        if not named and frame is None and host_values(self.values, "predictions").ndim != 2:
             raise InputError("a classifier's predictions are a matrix of probabilities, with a column for each class")
-        names = list(self.values if named else getattr(self.values, "columns", ()))
+        names = list(self.values if named else frame.names if frame else ())
         labels = [str(label) for label in classes.tolist()]
         if sorted(map(str, names)) == sorted(labels):
             names.sort(key=lambda name: labels.index(str(name)))
-        given = names if named else [self.values[name] for name in names] or list(np.asarray(self.values).T)
+        given = names if named else list(map(frame.native, names) if frame else np.asarray(self.values).T)
         if len(given) != len(classes):
             raise InputError(f"the predictions have {len(given)} columns for the classes {name_some(classes)}")
         columns = np.column_stack([join(column, "predictions") for column in given])
@@ -94,7 +97,10 @@ class Predictions:
 
 def _is_mask(values: Any) -> bool:
     """More than two ids cannot all be 0 or 1 without repeating, so those are a mask too."""
-    items = np.asarray(values)
+    from gpucp.arrow import is_missing
+
+    items = host_values(values, "trained_on")
     if items.ndim != 1 or items.dtype.kind in "US":
         return False
-    return items.dtype == bool or (len(items) > 2 and {x for x in items.tolist() if x is not None and x == x} <= {0, 1})
+    bits = (is_missing(x) or (isinstance(x, Real | np.bool_) and x in (0, 1)) for x in items.tolist())
+    return items.dtype == bool or (len(items) > 2 and all(bits))

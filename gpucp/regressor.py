@@ -14,6 +14,7 @@ from gpucp.errors import InputError, name_some
 from gpucp.estimator import ConformalEstimator
 from gpucp.features import FeatureRows
 from gpucp.folds import Folds
+from gpucp.frames import host_values
 from gpucp.graph import Graph
 from gpucp.models.external import as_model
 from gpucp.population import Population
@@ -21,6 +22,10 @@ from gpucp.predictions import Join, Predictions
 from gpucp.results import Intervals
 from gpucp.streams import Streams
 from gpucp.tables import NodeTable
+
+
+def _fits_float(number: Any) -> bool:
+    return not isinstance(number, int) or number.bit_length() < 1024
 
 
 @dataclass(eq=False)
@@ -68,7 +73,8 @@ class ConformalRegressor(ConformalEstimator[Band]):
 
     def _bounds(self) -> tuple[float, float]:
         given: Any = (None, None) if self.bounds is None else self.bounds
-        if np.shape(given) == (2,) and all(bound is None or isinstance(bound, Real) for bound in given):
+        is_pair = host_values(given, "bounds").shape == (2,)
+        if is_pair and all(bound is None or (isinstance(bound, Real) and _fits_float(bound)) for bound in given):
             least, greatest = -np.inf if given[0] is None else given[0], np.inf if given[1] is None else given[1]
             if least < greatest:
                 return float(least), float(greatest)

@@ -12,7 +12,7 @@ from gpucp.backend import Array, Device, Grid, bitmap_bytes, divide_up, to_host
 from gpucp.csr import Csr
 from gpucp.errors import InputError
 from gpucp.graph import Graph, check_graph
-from gpucp.ids import NodeIds
+from gpucp.ids import NodeIds, check_length
 from gpucp.ragged import Ragged, offsets_from_sizes
 
 TEAM = 256
@@ -160,6 +160,7 @@ def induced_subgraphs(graph: Graph, node_sets: Iterable[Any]) -> InducedSubgraph
     (['a', 'b', 'c'], [1, 2, 1], [0, 0])
     """
     check_graph(graph)
+    check_length(node_sets, "node_sets")
     if not _is_collection(node_sets) or not all(map(_is_collection, node_sets := list(node_sets))):
         raise InputError("node_sets must be a list of lists of node ids, such as [[1, 2, 3]] for one set")
     sets = [_rising(graph.node_ids.locate(nodes, f"node_sets[{i}]")) for i, nodes in enumerate(node_sets)]
@@ -169,7 +170,8 @@ def induced_subgraphs(graph: Graph, node_sets: Iterable[Any]) -> InducedSubgraph
 
 
 def _is_collection(value: Any) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+    is_iterable = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
+    return is_iterable and not isinstance(value, str | bytes) and not hasattr(value, "tocoo")
 
 
 def _rising(indices: Array) -> Array:

@@ -31,7 +31,6 @@ class NodeTable:
     y: Array  # float64; with classes, positions among them
     classes: Array | None
     has_row: Array
-    target_name: str = "y"
 
     def require_rows(self, node_indices: Any, node_ids: NodeIds) -> None:
         """Refuses sampled nodes that the table has no row for."""
@@ -129,7 +128,7 @@ def join_nodes(
     elif wanted := listed(features, "features"):
         raise InputError(f"X is None, so it has no column {name_some(wanted)}")
     has_row = np.ones(n_nodes, bool) if match is None else match.covered()
-    return NodeTable(covariates, names, target, classes, has_row, sources.target_name)
+    return NodeTable(covariates, names, target, classes, has_row)
 
 
 def table_ids(X: Any, y: Any, ids: Any = None) -> Array:

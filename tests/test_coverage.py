@@ -103,4 +103,4 @@ def test_adaptive_scores_follow_the_noise(device, model, score):
     intervals = regressor.fit(sample, noise, np.where(unknown, np.nan, y)).predict_interval()
     assert np.corrcoef(intervals.upper - intervals.lower, noise[unknown])[0, 1] > 0.9
     covered = (intervals.lower <= y[unknown]) & (y[unknown] <= intervals.upper)
-    assert covered[noise[unknown] > 2].mean() > 0.84  # the absolute score covers 0.77 of these
+    assert covered[noise[unknown] > 2].mean() > 0.84  # the absolute score covers 0.81 of these

@@ -39,7 +39,7 @@ def test_every_frame_is_joined_by_id(make):
     assert table.feature_names == ["age", "paid", "kind=a", "kind=b", "since"]
     assert_array_equal(table.X, [[nan, 0, 1, 0, 1], [2, nan, nan, nan, 2], [3, 1, 0, 1, 3], [nan] * 5])
     assert_array_equal(table.y, VIEWS)
-    assert (table.has_row.tolist(), table.target_name) == ([True, True, True, False], "views")
+    assert table.has_row.tolist() == [True, True, True, False]
     assert table_ids(make(COLUMNS), "views", "id").tolist() == [10, 20, 30, 99]
     table.require_rows(np.array([0, 2]), NODES)
     with pytest.raises(InputError, match="no row for the sampled node 40"):

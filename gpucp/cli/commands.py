@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import gpucp
 from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
-from gpucp.errors import name_some
 from gpucp.io.output import check_output, check_table_output, write_table
 
 if TYPE_CHECKING:
@@ -49,9 +48,7 @@ def predict(options: Namespace) -> None:
     _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
     # Where the table took stdout, the words stay out of it.
     print(result.guarantee, file=sys.stdout if options.out else sys.stderr)
-    _note(
-        *result.details, f"Covariates: {name_some(estimator.feature_names_in_, 8) or 'none'}. Device: {result.device}."
-    )
+    _note(*result.details, f"Device: {result.device}.")
 
 
 def study(options: Namespace) -> None:

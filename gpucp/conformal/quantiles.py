@@ -12,6 +12,7 @@ import numpy as np
 
 from gpucp.backend import Array, Device, Grid, device_of, divide_up, to_host
 from gpucp.errors import MAX_COUNT, InputError
+from gpucp.ids import check_length
 from gpucp.ragged import Ragged
 
 SELECT_BINS = 256
@@ -138,7 +139,7 @@ def conformal_quantile(
     >>> conformal_quantile([1, 2, 3], 0.5, weights=[1, 1, 2], test_weight=[0, 4, 5]).tolist()
     [2.0, 3.0, inf]
     """
-    several_levels = isinstance(confidence_level, list | tuple) or getattr(confidence_level, "ndim", 0) > 0
+    several_levels = isinstance(confidence_level, list | tuple) or getattr(confidence_level, "ndim", 0) == 1
     if hasattr(confidence_level, "__dlpack__"):
         confidence_level = to_host(confidence_level)
     levels = [exact_level(level) for level in (confidence_level if several_levels else [confidence_level])]
@@ -162,6 +163,7 @@ def conformal_quantile(
 
 
 def _numbers(device: Device, name: str, values: Any, keep_float32: bool = False) -> Array:
+    check_length(values, name)
     if np.ma.is_masked(values):
         raise InputError(f"{name} must have no masked entries")
     try:

@@ -15,6 +15,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from gpucp.backend import Array, device_of, get_device, to_host
+from gpucp.edges import as_numbers
 from gpucp.errors import InputError
 from gpucp.params import Params
 from gpucp.ragged import Ragged
@@ -48,7 +49,7 @@ class Model(Params, ABC):
     def fit(self, X: Any, y: Any, random_state: int | None = 0) -> Self:
         """Fit a plain regression outside any design, on the device that holds X."""
         train = _plain_rows(X)
-        y = train.device.asarray(y, np.float64)
+        y = as_numbers(y, "y", train.device).astype(np.float64, copy=False)
         if y.shape != (len(train.values),) or not bool(train.device.xp.isfinite(y).all()):
             raise InputError(f"y must be {len(train.values)} finite numbers, one for each row of X")
         self.fitted_ = get_device("cpu").move(self.fit_mean(train, y, Streams.of(random_state)))
@@ -66,7 +67,7 @@ class Model(Params, ABC):
 
 def _plain_rows(X: Any) -> Ragged:
     device = device_of(X)
-    rows = device.asarray(X, np.float64)
+    rows = as_numbers(X, "X", device).astype(np.float64, copy=False)
     if rows.ndim != 2 or not to_host(device.xp.isfinite(rows).all()):
         raise InputError("X must be a two-dimensional array of finite numbers")
     return Ragged.single(rows)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
+from typing import cast
 
 from gpucp.backend import Array
 from gpucp.errors import InputError
@@ -32,6 +33,6 @@ class Linear(LeastSquaresModel):
 
     def _fit(self, train: Ragged, y: Array, loss: Loss, outputs: Sequence[float]) -> Fitted:
         alpha: object = self.alpha
-        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= float(alpha) < math.inf:
+        if isinstance(alpha, bool) or not isinstance(alpha, Real) or not 0 <= cast(float, alpha) <= sys.float_info.max:
             raise InputError(f"alpha must be a finite number that is not negative, got {alpha!r}")
         return fit_least_squares(train, y, loss, outputs, alpha=float(alpha))
