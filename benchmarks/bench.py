@@ -161,6 +161,8 @@ class Bench:
 
     @contextmanager
     def _watch_host_memory(self) -> Iterator[None]:
+        if not self.repeat:
+            memory.release_freed()
         before = memory.restart_peak()
         yield
         self.call.process_bytes = max(self.call.process_bytes, memory.peak())

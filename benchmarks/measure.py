@@ -36,6 +36,7 @@ def measure_row(row: Row, n_edges: int, settings: Settings, run: Runner, peers: 
         record = {"status": NOT_RUN, "reason": reason} if reason else run(row, peer, reference)
         if record["status"] == OK:
             record |= _compared(row, reference, record.pop("answers"))
+            record["warm_seconds"] = _at_equal_work(ours, record)
         records[peer.name] = {"kind": peer.kind} | record
     title = row.title.format(count=row.count(settings))
     return {"title": title, "unit": row.unit, "goals": asdict(row.goals(settings)), "contenders": records}
@@ -83,6 +84,12 @@ def _time_calls(bench: Bench, row: Row, contender: Contender, reference: Sequenc
         bench.begin(len(calls), {})
         record["kernels"] = profile(bench, contender.run)
     return record
+
+
+def _at_equal_work(ours: Record, peer: Record) -> float:
+    """A peer may have made fewer calls than gpucp, and random inputs differ a little in size."""
+    pairs = list(zip(ours["calls"], peer["calls"], strict=False))[1:]
+    return median(their["seconds"] * ours["work"] / our["work"] for our, their in pairs)
 
 
 def _obstacle(peer: Contender, n_edges: int, settings: Settings) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from pathlib import Path
 
 RESET_PEAK = "5"
@@ -11,6 +12,11 @@ def restart_peak() -> int:
     """Bring the peak down to what is resident now, and return that."""
     Path("/proc/self/clear_refs").write_text(RESET_PEAK)
     return peak()
+
+
+def release_freed() -> None:
+    """Freed memory that stays resident would hide what a call allocates."""
+    ctypes.CDLL(None).malloc_trim(0)
 
 
 def peak() -> int:

@@ -157,4 +157,4 @@ CONTENDERS = (
     gpu_peer("PyTorch Geometric", _geometric, "torch_geometric"),
 )
 TITLE = "{count:,} two-wave snowballs, 3 seeds each"
-ROWS = [Row("snowballs", TITLE, CONTENDERS, identical, (256, 4096), Goals(over_cpu=4), unit="arcs")]
+ROWS = [Row("snowballs", TITLE, CONTENDERS, identical, (256, 2048), Goals(over_cpu=4), unit="arcs")]
