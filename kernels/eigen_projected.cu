@@ -4,16 +4,16 @@
 // repeated block Gram-Schmidt with a Cholesky QR. These kernels turn the tiles' inner products into
 // weights, which `mix` in eigen_tiles.cu applies.
 //
-// Per slot, `projected[source]` is a matrix of n_panels * 8 rows and 8 columns: A times panel
+// Per slot, `projected[source]` is a matrix of n_panels * 4 rows and 4 columns: A times panel
 // `source` in terms of the basis. `weights[output]` has the same shape.
 #include "panels.h"
 #include "symmetric.h"
 
-// Sums the tiles' inner products for a span of panels.
-DEVICE void sum_crosses(const f64* crosses, Span tiles, i64 n_panels, Span panels, f64* sums) {
-  for (i64 i : Team::range(panels.begin * BLOCK, panels.end * BLOCK)) sums[i] = 0;
+// Sums the tiles' inner products for the first `count` panels.
+DEVICE void sum_crosses(const f64* crosses, Span tiles, i64 n_panels, i64 count, f64* sums) {
+  for (i64 i : Team::range(count * BLOCK)) sums[i] = 0;
   for (i64 tile = tiles.begin; tile < tiles.end; ++tile)
-    for (i64 i : Team::range(panels.begin * BLOCK, panels.end * BLOCK)) sums[i] += crosses[tile * n_panels * BLOCK + i];
+    for (i64 i : Team::range(count * BLOCK)) sums[i] += crosses[tile * n_panels * BLOCK + i];
   Team::sync();
 }
 
@@ -60,12 +60,12 @@ struct Triangle {
   }
 };
 
-// One pass of orthonormalising panel `target` against those from `first` on. After every pass the
+// One pass of orthonormalising panel `target` against those before it. After every pass the
 // product that made it equals the basis times `projected[source]`, including the `known` parts that
 // `multiply` took out. A slot is `rough` if it needs another pass.
 // A column is dropped once it carries less than `rounding` of the original panel's longest.
 KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
-       i64 known, i64 source, i64 first, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
+       i64 known, i64 source, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
        f64* longest, i64* inputs, f64* weights, u8* rough) {
   Arena arena = team.fast_scratch();
   f64* sums = arena.take<f64>(n_panels * BLOCK);
@@ -80,13 +80,13 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
       const bool subtracted = row >= known * PANEL && row < source * PANEL;
       column[entry] = subtracted ? projection(source * PANEL + j, row) : row == target * PANEL + j;
     }
-    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {first, target + 1}, sums);
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, target + 1, sums);
     const f64* gram = sums + target * BLOCK;
     for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
     for (i64 entry : team.range(BLOCK)) {
       const int j = entry / PANEL, l = entry % PANEL;
       f64 rest = gram[entry];
-      for (i64 row = first * PANEL; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
+      for (i64 row = 0; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
       triangle.gram[j][l] = rest;
     }
     team.sync();
@@ -100,7 +100,7 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
         if (share * triangle.lengths[j] <= rounding * longest[slot]) triangle.lengths[j] = 0;
       }
       rough[slot] = !triangle.decompose();
-      inputs[2 * slot] = first, inputs[2 * slot + 1] = target + 1;
+      inputs[slot] = target + 1;
     }
     team.sync();
     for (i64 l : team.range(PANEL)) triangle.invert_column(l);
@@ -108,7 +108,7 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
 
     // Q = (W - V H) R^-1, and W's share of the original panel moves to V and Q.
     f64* mixing = weights + slot * kept_panels * n_panels * BLOCK;
-    for (i64 entry : team.range(first * BLOCK, target * BLOCK)) {
+    for (i64 entry : team.range(target * BLOCK)) {
       const f64* along = sums + entry / PANEL * PANEL;
       f64 weight = 0, moved = 0;
       for (int j = 0; j < PANEL; ++j) {
@@ -137,12 +137,14 @@ DEVICE f64 residual_entry(const SymmetricEigen& ritz, Blocks<f64> projection, i6
   return entry;
 }
 
+// The first pair's counts for more. It seldom converges last, and a regular graph's is to come out constant.
 DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 count) {
+  constexpr f64 FIRST_WEIGHT = 16;
   f64 largest = 0;
   for (i64 j : Team::range(count)) {
     f64 squares = 0;
     for (i64 row = 0; row < width * PANEL; ++row) {
-      const f64 entry = residual_entry(ritz, projection, width, j, row);
+      const f64 entry = residual_entry(ritz, projection, width, j, row) * (j ? 1 : FIRST_WEIGHT);
       squares += entry * entry;
     }
     largest = squares == squares ? larger(largest, squares) : infinity();
@@ -208,11 +210,11 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
       for (i64 i : team.range(width * PANEL)) projection(kept + i, j) = residual_entry(ritz, projection, width, j, i);
     }
     for (i64 j : team.range(kept)) ritz_values[slot * kept + j] = j < used ? ritz.values[j] : 0;
-    if (team.leader()) active[slot] = !converged, inputs[2 * slot] = 0, inputs[2 * slot + 1] = applied;
+    if (team.leader()) active[slot] = !converged, inputs[slot] = applied;
   }
 }
 
-// Weights for the 8 columns of output panel `panel`, given the Ritz vectors' inner products with
+// Weights for the 4 columns of output panel `panel`, given the Ritz vectors' inner products with
 // those columns' start vectors. A column is its start vector's projection on its eigenspace, less
 // the earlier columns, so rounding has no say in the choice within a repeated eigenspace.
 KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, i64 panel, i64 d,
@@ -220,7 +222,7 @@ KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels
   const i64 kept = kept_panels * PANEL;
   f64* sums = team.fast_scratch().take<f64>(kept_panels * BLOCK);
   for (i64 slot : team.tasks()) {
-    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, {0, kept_panels}, sums);
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, kept_panels, sums);
     const f64* values = ritz_values + slot * kept;
     const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
     for (i64 j = panel * PANEL; j < (panel + 1) * PANEL; ++j) {
@@ -237,6 +239,6 @@ KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels
           mixing(i, j) = earlier < j ? mixing(i, j) - along * mixing(i, earlier) : mixing(i, j) / sqrt(along);
       }
     }
-    if (team.leader()) inputs[2 * slot] = 0, inputs[2 * slot + 1] = kept_panels;
+    if (team.leader()) inputs[slot] = kept_panels;
   }
 }

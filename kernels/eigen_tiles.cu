@@ -3,21 +3,32 @@
 // Each subgraph has a slot, with `n_panels` panels of its own in `basis`: float64 if `wide`, else
 // float32. A task is a tile: some rows of one subgraph, cut by that subgraph's degrees alone.
 // Inner products are written per tile, to `crosses[tile][panel]`, and summed later in tile order.
+//
+// A panel ends with zero rows. `pack_rows` copies the adjacency lists in the order in which a product
+// reads them, and pads each with the first zero row to whole chunks. The copy is 16-bit if `compact`.
 #include "panels.h"
 #include "symmetric.h"
 
-constexpr i64 STRIP = 128, LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
-constexpr i64 LONG_ROW = 2048;  // a whole team sums a longer row
-// The host prefetches the row this many turns ahead, and the whole of a source panel up to this size.
-constexpr i64 TURNS_AHEAD = 6, CACHED_ROWS = 1 << 16;
+constexpr i64 STRIP = 256, LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
+constexpr i64 LONG_ROW = 2048 / CHUNK;  // a whole team sums a row of more chunks
+constexpr i64 CACHED_ROWS = 1 << 15;    // the host prefetches the whole of a source panel up to this size
 
 // A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
 struct Tile {
   i64 slot;
   i64 first_member, size;  // of the subgraph
-  i64 rows_before;         // of the earlier slots
-  Span rows;               // within the subgraph
+  Span slot_rows;          // the rows of each of its panels, counted over the slots
+  Span rows;               // within the subgraph; both ends are even, so the last row may be a zero row
+  i64 first_chunk;
+
+  DEVICE Span members() const { return {rows.begin, smaller(rows.end, size)}; }
 };
+
+// A tile's rows in packed order.
+struct Turn {
+  i32 row, end;  // of its chunks, within the tile
+};
+DEVICE Span chunks_of(const Turn* turns, i64 turn) { return {turn ? turns[turn - 1].end : 0, turns[turn].end}; }
 
 template <class Real> struct Panels {
   Real* start;
@@ -33,36 +44,35 @@ DEVICE void visit_tiles(const Team& team, const i64* tiles, const u8* active, u8
   for (i64 task : team.tasks()) {
     const Tile tile = ((const Tile*)tiles)[task];
     if (active && !active[tile.slot]) continue;
-    const i64 before = tile.rows_before * n_panels * PANEL;
+    const i64 before = tile.slot_rows.begin * n_panels * PANEL, stride = tile.slot_rows.size() * PANEL;
     if (wide)
-      visit(task, tile, Panels<f64>{(f64*)aligned + before, tile.size * PANEL});
+      visit(task, tile, Panels<f64>{(f64*)aligned + before, stride});
     else
-      visit(task, tile, Panels<f32>{(f32*)aligned + before, tile.size * PANEL});
+      visit(task, tile, Panels<f32>{(f32*)aligned + before, stride});
   }
 }
 
-// The inner products of panels `first` to `target` with panel `target`.
-template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 first, i64 target, f64* crosses) {
+// The inner products of panels 0 to `target` with panel `target`.
+template <class Real> DEVICE void measure(Panels<Real> panels, Span rows, i64 target, f64* crosses) {
   Team::sync();
-  for (i64 panel : Team::by_squad({first, target + 1}))
+  for (i64 panel : Team::by_squad({0, target + 1}))
     cross(panels[panel], panels[target], rows, crosses + panel * BLOCK);
 }
 
-template <class Real>
-DEVICE void multiply_rows(const i64* indptr, const i32* indices, const i32* order, Span rows, const Real* source,
-                          Real* target, void* scratch) {
+template <class Real, class Index>
+DEVICE void multiply_rows(const Turn* turns, i64 n_turns, const Index* packed, const Real* source, Real* target,
+                          void* scratch) {
   Real* partial = (Real*)scratch;
-  for (i64 turn : Team::by_squad(rows)) {
-    const i64 row = order[turn], coming = order[smaller(turn + TURNS_AHEAD, rows.end - 1)];
-    const Span arcs = segment(indptr, row);
-    if (arcs.size() <= LONG_ROW) sum_rows(source, indices, arcs, indptr[coming] - arcs.begin).store_total(target, row);
+  for (i64 turn : Team::by_squad({0, n_turns})) {
+    const Span chunks = chunks_of(turns, turn);
+    if (chunks.size() <= LONG_ROW) sum_rows(source, packed, chunks).store_total(target, turns[turn].row);
   }
-  for (i64 turn = rows.begin; turn < rows.end; ++turn) {
-    const i64 row = order[turn];
-    const Span arcs = segment(indptr, row);
-    if (arcs.size() <= LONG_ROW) break;
-    const i64 each = divide_up(arcs.size(), Team::n_squads()), begin = arcs.begin + Team::squad_index() * each;
-    sum_rows(source, indices, {begin, smaller(begin + each, arcs.end)}, 0).store_total(partial, Team::squad_index());
+  for (i64 turn = 0; turn < n_turns; ++turn) {
+    const i64 row = turns[turn].row;
+    const Span chunks = chunks_of(turns, turn);
+    if (chunks.size() <= LONG_ROW) break;
+    const i64 each = divide_up(chunks.size(), Team::n_squads()), begin = chunks.begin + Team::squad_index() * each;
+    sum_rows(source, packed, {begin, smaller(begin + each, chunks.end)}).store_total(partial, Team::squad_index());
     Team::sync();
     for (i64 column : Team::range(PANEL)) {
       f64 total = 0;
@@ -76,14 +86,14 @@ DEVICE void multiply_rows(const i64* indptr, const i32* indices, const i32* orde
 
 // Strip by strip through scratch, because the outputs may be among the inputs.
 template <class Real>
-DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, const f64* weights, i64 n_panels,
+DEVICE void mix_rows(Panels<Real> panels, Span rows, i64 n_inputs, Span outputs, const f64* weights, i64 n_panels,
                      void* scratch) {
   for (i64 begin = rows.begin; begin < rows.end; begin += STRIP) {
     const i64 n_rows = smaller(STRIP, rows.end - begin);
     for (i64 output = 0; output < outputs.size(); ++output) {
       Real* sums = (Real*)scratch + output * STRIP * PANEL;
-      for (i64 row : team_rows({0, n_rows})) Part<Real>{}.store(sums, row);
-      for (i64 input = inputs.begin; input < inputs.end; ++input) {
+      for (i64 i : Team::range(n_rows * PANEL)) sums[i] = 0;
+      for (i64 input = 0; input < n_inputs; ++input) {
         const f64* block = weights + (output * n_panels + input) * BLOCK;
         add_product(panels[input] + begin * PANEL, [&](int i, int j) { return block[i * PANEL + j]; }, n_rows, sums);
       }
@@ -92,92 +102,122 @@ DEVICE void mix_rows(Panels<Real> panels, Span rows, Span inputs, Span outputs, 
     for (i64 output = 0; output < outputs.size(); ++output) {
       const Real* sums = (Real*)scratch + output * STRIP * PANEL;
       Real* panel = panels[outputs.begin + output];
-      for (i64 row : team_rows({0, n_rows})) Part<Real>::load(sums, row).store(panel, begin + row);
+      for (i64 i : Team::range(n_rows * PANEL)) panel[begin * PANEL + i] = sums[i];
     }
   }
 }
 
-// Lists each tile's rows, the long ones first and then by falling length, so that one row's loop runs
+// Lists a tile's rows, the long ones first and then by falling length, so that one row's loop runs
 // as long as the last one's and the host predicts its end. No sum depends on this order.
-KERNEL(order_rows, const i64* tiles, const i64* indptr, i32* order) {
-  i32* places = team.fast_scratch().take<i32>(LENGTH_CLASSES);
-  for (i64 task : team.tasks()) {
-    const Tile tile = ((const Tile*)tiles)[task];
-    const auto place_of = [&](i64 row) {
-      const i64 length = segment(indptr + tile.first_member, row).size();
-      return places + (length > LONG_ROW ? 0 : larger(LENGTH_CLASSES - 1 - length / 4, 1LL));
-    };
-    team.fill(places, LENGTH_CLASSES, 0);
-    for (i64 row : team.range(tile.rows)) team.add(place_of(row), 1);
-    team.sync();
-    team.prefix_sums<i32>(LENGTH_CLASSES, [&](i64 i) { return places[i]; }, [&](i64 i, i32 sum) { places[i] = sum; });
-    for (i64 row : team.range(tile.rows)) order[tile.rows_before + tile.rows.begin + team.add(place_of(row), 1)] = row;
+DEVICE void order_rows(const i64* indptr, Span rows, i32* places, Turn* turns) {
+  const auto length = [&](i64 row) { return divide_up(segment(indptr, row).size(), CHUNK); };
+  const auto place_of = [&](i64 row) {
+    return places + (length(row) > LONG_ROW ? 0 : larger(LENGTH_CLASSES - 1 - length(row), 1LL));
+  };
+  Team::fill(places, LENGTH_CLASSES, 0);
+  for (i64 row : Team::range(rows)) Team::add(place_of(row), 1);
+  Team::sync();
+  Team::prefix_sums<i32>(LENGTH_CLASSES, [&](i64 i) { return places[i]; }, [&](i64 i, i32 sum) { places[i] = sum; });
+  for (i64 row : Team::range(rows)) turns[Team::add(place_of(row), 1)].row = row;
+  Team::sync();
+  Team::prefix_sums<i32>(
+      rows.size(), [&](i64 turn) { return length(turns[turn].row); },
+      [&](i64 turn, i32 before) { turns[turn].end = before + length(turns[turn].row); });
+}
+
+template <class Index>
+DEVICE void copy_rows(const i64* indptr, const i32* indices, const Turn* turns, i64 n_turns, u32 zero_row,
+                      Index* packed) {
+  for (i64 turn : Team::by_squad({0, n_turns})) {
+    const Span arcs = segment(indptr, turns[turn].row), chunks = chunks_of(turns, turn);
+    if (arcs.size() == 0) continue;
+    for (i64 i : Squad::range(CHUNK)) packed[(chunks.end - 1) * CHUNK + i] = SPACING * zero_row;
+    Squad::sync();
+    for (i64 i : Squad::range(arcs.size())) packed[chunks.begin * CHUNK + i] = SPACING * u32(indices[arcs.begin + i]);
   }
 }
 
-// Fills a panel with the start vectors of 8 columns.
+// Fills `turns` and `packed`, and the panels' zero rows.
+KERNEL(pack_rows, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const i64* indptr, const i32* indices,
+       i32* turns, u8* packed, i64 compact) {
+  i32* places = team.fast_scratch().take<i32>(LENGTH_CLASSES);
+  visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
+    for (i64 panel = 0; panel < n_panels && tile.rows.begin == 0; ++panel)
+      for (i64 i : Team::range(tile.size * PANEL, panels.stride)) panels[panel][i] = 0;
+    const i64* starts = indptr + tile.first_member;
+    const Span rows = tile.members();
+    if (rows.size() <= 0) return;
+    Turn* own = (Turn*)turns + tile.slot_rows.begin + rows.begin;
+    prefetch_all(indices + starts[rows.begin], starts[rows.end] - starts[rows.begin]);
+    order_rows(starts, rows, places, own);
+    if (compact)
+      copy_rows(starts, indices, own, rows.size(), tile.size, (u16*)packed + tile.first_chunk * CHUNK);
+    else
+      copy_rows(starts, indices, own, rows.size(), tile.size, (u32*)packed + tile.first_chunk * CHUNK);
+  });
+}
+
+// Fills a panel with the start vectors of 4 columns. With `crosses`, measures it against the panels before.
 KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* keys, u64 seed, i64 first_column,
        i64 target, f64* crosses) {
   visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
     for (i64 column = 0; column < PANEL; ++column)
-      for (i64 row : Team::range(tile.rows))
+      for (i64 row : Team::range(tile.members()))
         panels[target][row * PANEL + column] = start_entry(seed, first_column + column, keys[tile.first_member + row]);
-    measure(panels, tile.rows, 0, target, crosses + task * n_panels * BLOCK);
+    if (crosses) measure(panels, tile.rows, target, crosses + task * n_panels * BLOCK);
   });
 }
 
 // Panel `target` = the adjacency matrix times panel `source`, less its parts along the panels from
 // `known` up to `source`. By symmetry, those were found when these panels were multiplied.
-KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* indptr,
-       const i32* indices, const i32* order, const f64* projected, i64 known, i64 source, i64 target, i64 first,
-       f64* crosses) {
+KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i32* turns,
+       const u8* packed, i64 compact, const f64* projected, i64 known, i64 source, i64 target, f64* crosses) {
   f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
   i64 cached_slot = -1;
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
     if (tile.slot != cached_slot && tile.size <= CACHED_ROWS) prefetch_all(panels[source], tile.size * PANEL);
     cached_slot = tile.slot;
-    prefetch_all(indptr + tile.first_member + tile.rows.begin, tile.rows.size());
     prefetch_all(panels[target] + tile.rows.begin * PANEL, tile.rows.size() * PANEL);
-    multiply_rows(indptr + tile.first_member, indices, order + tile.rows_before, tile.rows, panels[source],
-                  panels[target], partial);
+    const auto multiply_by = [&](auto* indices) {
+      multiply_rows((const Turn*)turns + tile.slot_rows.begin + tile.rows.begin, tile.members().size(),
+                    indices + tile.first_chunk * CHUNK, panels[source], panels[target], partial);
+    };
+    compact ? multiply_by((const u16*)packed) : multiply_by((const u32*)packed);
     const Blocks<const f64> projection = {projected + tile.slot * n_panels * n_panels * BLOCK, n_panels};
     const i64 start = tile.rows.begin * PANEL;
     for (i64 panel = known; panel < source; ++panel) {
       const auto weight = [&](int i, int j) { return -projection(source * PANEL + j, panel * PANEL + i); };
       add_product(panels[panel] + start, weight, tile.rows.size(), panels[target] + start);
     }
-    measure(panels, tile.rows, first, target, crosses + task * n_panels * BLOCK);
+    measure(panels, tile.rows, target, crosses + task * n_panels * BLOCK);
   });
 }
 
-// `n_outputs` panels from `target` on = the slot's `inputs` (a span of panels) times its weights.
-// Slots that are `measured` also get inner products from panel `first` on.
+// `n_outputs` panels from `target` on = the slot's first `inputs` panels times its weights.
+// Slots that are `measured` also get inner products.
 KERNEL(mix, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* inputs,
-       const f64* weights, i64 kept_panels, i64 target, i64 n_outputs, const u8* measured, i64 first, f64* crosses) {
+       const f64* weights, i64 kept_panels, i64 target, i64 n_outputs, const u8* measured, f64* crosses) {
   f64* scratch = team.fast_scratch().take<f64>(n_outputs * STRIP * PANEL);
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
-    mix_rows(panels, tile.rows, segment(inputs, 2 * tile.slot), {target, target + n_outputs},
+    mix_rows(panels, tile.rows, inputs[tile.slot], {target, target + n_outputs},
              weights + tile.slot * kept_panels * n_panels * BLOCK, n_panels, scratch);
-    if (measured && measured[tile.slot]) measure(panels, tile.rows, first, target, crosses + task * n_panels * BLOCK);
+    if (measured && measured[tile.slot]) measure(panels, tile.rows, target, crosses + task * n_panels * BLOCK);
   });
 }
 
-// A `mirrored` copy negates the odd rows.
-KERNEL(copy_panel, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, i64 source, i64 target,
-       i64 mirrored) {
+KERNEL(copy_panel, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, i64 source, i64 target) {
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
-    for (i64 i : Team::range(tile.rows.begin * PANEL, tile.rows.end * PANEL))
-      panels[target][i] = mirrored && i / PANEL % 2 ? -panels[source][i] : panels[source][i];
+    for (i64 i : Team::range(tile.rows.begin * PANEL, tile.rows.end * PANEL)) panels[target][i] = panels[source][i];
   });
 }
 
 // `vectors` is (d, n_members).
-KERNEL(collect, const i64* tiles, u8* basis, i64 n_panels, i64 wide, i64 source, i64 d, i64 n_members, f64* vectors) {
+KERNEL(collect, const i64* tiles, u8* basis, i64 n_panels, i64 wide, i64 d, i64 n_members, f64* vectors) {
   visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
     for (i64 column = 0; column < d; ++column) {
-      const auto* entries = panels[source + column / PANEL] + column % PANEL;
+      const auto* entries = panels[column / PANEL] + column % PANEL;
       f64* vector = vectors + column * n_members + tile.first_member;
-      for (i64 row : Team::range(tile.rows)) vector[row] = entries[row * PANEL];
+      for (i64 row : Team::range(tile.members())) vector[row] = entries[row * PANEL];
     }
   });
 }

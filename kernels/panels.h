@@ -1,15 +1,17 @@
-// Tall matrices of 8 columns, and the products that a block eigensolver takes of them.
+// Tall matrices of 4 columns, and the products that a block eigensolver takes of them.
 //
-// A row of a panel is one 32-byte sector in float32. On the host a lane holds the whole row, in one
-// vector register. On a GPU 8 neighbouring lanes hold an entry each, and a squad works on 4 rows.
+// On the host a lane holds a whole row, in one vector register, so 4 columns cost little more than
+// one. On a GPU 4 neighbouring lanes hold an entry each, and a squad works on 8 rows.
 #pragma once
 #include "team.h"
 
-constexpr int PANEL = 8, BLOCK = PANEL * PANEL;
+constexpr int PANEL = 4, BLOCK = PANEL * PANEL;
 constexpr int OWNED = ONE_LANE ? PANEL : 1;  // entries of a row that one lane holds
 constexpr int SHARERS = PANEL / OWNED;       // lanes that hold one row
 constexpr int SQUAD_ROWS = WARP / SHARERS;
-constexpr i64 ROWS_AHEAD = 128;
+constexpr int CHUNK = 8;  // lists of rows are padded to a multiple of this
+constexpr int SPACING = 2;  // and hold this times each row's number, which x86 scales to an address for free
+constexpr i64 BYTES_AHEAD = 4096;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 
 // Brings an array into the host's cache in order, which is faster than meeting it in a random order.
@@ -17,9 +19,9 @@ template <class T> DEVICE void prefetch_all(const T* values, i64 n) {
   for (i64 i = 0; ONE_LANE && i < n; i += 64 / sizeof(T)) prefetch(values + i);
 }
 
+template <class T> DEVICE void prefetch_ahead(const T* at) { prefetch(at + BYTES_AHEAD / sizeof(T)); }
+
 DEVICE int first_owned() { return Team::lane() % SHARERS * OWNED; }
-DEVICE Range squad_rows(Span rows) { return {rows.begin + Squad::lane() / SHARERS, rows.end, SQUAD_ROWS}; }
-DEVICE Range team_rows(Span rows) { return {rows.begin + Team::lane() / SHARERS, rows.end, Team::size() / SHARERS}; }
 
 // The compiler's own vector type, because its vectoriser does not find the same code from plain loops.
 template <class Real, int N> struct Entries {
@@ -29,14 +31,19 @@ template <class Real> struct Entries<Real, 1> {
   typedef Real Type;
 };
 
+// The sum over the squad's lanes that hold the same column. A squad collective.
+template <class Real> DEVICE Real sum_over_rows(Real entry) {
+  for (int gap = SHARERS; gap < WARP; gap *= 2) entry += Squad::broadcast(entry, Squad::lane() ^ gap);
+  return entry;
+}
+
 // A lane's part of a row.
 template <class Real> struct Part {
   typedef typename Entries<Real, OWNED>::Type Own;
   Own own;
 
-  DEVICE static Part load(const Real* panel, i64 row) { return {*(const Own*)(panel + row * PANEL + first_owned())}; }
-  DEVICE void store(Real* panel, i64 row) const { *(Own*)(panel + row * PANEL + first_owned()) = own; }
-  DEVICE void add(const Part& other, Real times = 1) { own += times * other.own; }
+  DEVICE static Part load(const Real* row) { return {*(const Own*)(row + first_owned())}; }
+  DEVICE void add(const Part& other) { own += other.own; }
 
   template <class To> DEVICE Part<To> as() const {
     Part<To> converted;
@@ -46,53 +53,87 @@ template <class Real> struct Part {
 
   // Stores the sum of the squad's parts. A squad collective.
   DEVICE void store_total(Real* panel, i64 row) {
-    Real& entry = *(Real*)&own;
-    for (int gap = SHARERS; gap < WARP; gap *= 2) entry += Squad::broadcast(entry, Squad::lane() ^ gap);
-    if (Squad::lane() < SHARERS) store(panel, row);
+    *(Real*)&own = sum_over_rows(*(Real*)&own);
+    if (Squad::lane() < SHARERS) *(Own*)(panel + row * PANEL + first_owned()) = own;
   }
 };
 
-// The sum of a few of the rows that `indices` names, dealt over a squad.
-// Meanwhile it fetches the indices that lie `ahead` entries further on.
-template <class Real> DEVICE Part<Real> sum_run(const Real* panel, const i32* indices, Span arcs, i64 ahead) {
+// The sum of the rows that a few chunks of `indices` name, dealt over a squad.
+template <class Real, class Index> DEVICE Part<Real> sum_run(const Real* panel, const Index* indices, Span chunks) {
   Part<Real> sums[4] = {};
-  i64 arc = arcs.begin + Squad::lane() / SHARERS;
-  for (; arc + 3 * SQUAD_ROWS < arcs.end; arc += 4 * SQUAD_ROWS) {
-    prefetch(indices + arc + ahead);
-    for (int k = 0; k < 4; ++k) sums[k].add(Part<Real>::load(panel, indices[arc + k * SQUAD_ROWS]));
+  for (i64 chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+    const Index* own = indices + chunk * CHUNK + Squad::lane() / SHARERS;
+    prefetch_ahead(own);
+    for (int k = 0; k < CHUNK / SQUAD_ROWS; ++k)
+      sums[k % 4].add(Part<Real>::load(panel + i64(own[k * SQUAD_ROWS]) * (PANEL / SPACING)));
   }
-  prefetch(indices + arcs.end + ahead);
-  // The last rows are weighted by 0 or 1, which costs less than a mispredicted loop.
-  for (int k = 0; k < 3 && arcs.size() > 0; ++k, arc += SQUAD_ROWS)
-    sums[k].add(Part<Real>::load(panel, indices[smaller(arc, arcs.end - 1)]), arc < arcs.end);
   return {sums[0].own + sums[1].own + (sums[2].own + sums[3].own)};
 }
 
-// The same for any number of rows.
-template <class Real> DEVICE Part<Real> sum_rows(const Real* panel, const i32* indices, Span arcs, i64 ahead) {
-  if (arcs.size() <= 4 * RUN) return sum_run(panel, indices, arcs, ahead);
+// The same for any number of chunks.
+template <class Real, class Index> DEVICE Part<Real> sum_rows(const Real* panel, const Index* indices, Span chunks) {
+  constexpr i64 MOST = 4 * RUN / CHUNK;
+  if (chunks.size() <= MOST) return sum_run(panel, indices, chunks);
   Part<f64> total = {};
-  for (i64 begin = arcs.begin; begin < arcs.end; begin += 4 * RUN)
-    total.add(sum_run(panel, indices, {begin, smaller(begin + 4 * RUN, arcs.end)}, 4 * RUN).template as<f64>());
+  for (i64 begin = chunks.begin; begin < chunks.end; begin += MOST)
+    total.add(sum_run(panel, indices, {begin, smaller(begin + MOST, chunks.end)}).template as<f64>());
   return total.as<Real>();
 }
 
+// A lane's part of a panel that is read in order: on the host, as many rows as fill a vector register.
+// Entry e meets the others of its row as e ^ 1, e ^ 2 and e ^ 3, which is one shuffle each.
+template <class Real> struct Slice {
+  static constexpr int SIZE = ONE_LANE ? 32 / sizeof(Real) : 1;
+  typedef typename Entries<Real, SIZE>::Type Own;
+
+  // The slices of some rows, both of whose ends are even.
+  DEVICE static Span of(Span rows) { return {rows.begin * PANEL / SIZE, rows.end * PANEL / SIZE}; }
+  DEVICE static int column(int entry) { return (Team::lane() * SIZE + entry) % PANEL; }
+
+  DEVICE static Own partners(const Own* slices, i64 at, int flip) {
+    if constexpr (SIZE == 1) {
+      return slices[at ^ flip];
+    } else {
+      const Own own = slices[at];
+      Own flipped = {};
+      for (int entry = 0; entry < SIZE; ++entry) flipped[entry] = own[entry ^ flip];
+      return flipped;
+    }
+  }
+};
+
 // block = left' right over some rows. A squad collective.
 template <class Real> DEVICE void cross(const Real* left, const Real* right, Span rows, f64* block) {
-  Part<f64> totals[PANEL] = {};
-  for (i64 begin = rows.begin; begin < rows.end; begin += RUN * SQUAD_ROWS) {
-    Part<Real> sums[PANEL] = {};
-    for (i64 row : squad_rows({begin, smaller(begin + RUN * SQUAD_ROWS, rows.end)})) {
-      prefetch(left + (row + ROWS_AHEAD) * PANEL);
-      const Part<Real> part = Part<Real>::load(right, row);
-      for (int i = 0; i < PANEL; ++i) sums[i].add(part, left[row * PANEL + i]);
+  typedef Slice<Real> Slice;
+  typedef typename Slice::Own Own;
+  const Own *lefts = (const Own*)left, *rights = (const Own*)right;
+  const Span slices = Slice::of(rows);
+  f64 totals[PANEL][Slice::SIZE] = {};
+  for (i64 begin = slices.begin; begin < slices.end; begin += 2 * RUN * WARP) {
+    const i64 end = smaller(begin + 2 * RUN * WARP, slices.end);
+    Own sums[2][PANEL] = {};  // two sets, because one would wait on its own additions
+    const auto add = [&](int set, i64 at) {
+      for (int flip = 0; flip < PANEL; ++flip) sums[set][flip] += rights[at] * Slice::partners(lefts, at, flip);
+    };
+    i64 at = begin + Squad::lane();
+    for (; at + WARP < end; at += 2 * WARP) prefetch_ahead(lefts + at), add(0, at), add(1, at + WARP);
+    if (at < end) add(0, at);
+    for (int flip = 0; flip < PANEL; ++flip) {
+      const Own sum = sums[0][flip] + sums[1][flip];
+      for (int entry = 0; entry < Slice::SIZE; ++entry) totals[flip][entry] += ((const Real*)&sum)[entry];
     }
-    for (int i = 0; i < PANEL; ++i) totals[i].add(sums[i].template as<f64>());
   }
-  for (int i = 0; i < PANEL; ++i) totals[i].store_total(block, i);
+  for (int flip = 0; flip < PANEL; ++flip)
+    for (int entry = 0; entry < OWNED; ++entry) {
+      f64 total = totals[flip][entry];
+      for (int other = entry + PANEL; other < Slice::SIZE; other += PANEL) total += totals[flip][other];
+      total = sum_over_rows(total);
+      const int column = Slice::column(entry);
+      if (Squad::lane() < SHARERS) block[(column ^ flip) * PANEL + column] = total;
+    }
 }
 
-// A slot's matrix of small blocks: one tall panel for each 8 columns.
+// A slot's matrix of small blocks: one tall panel for each 4 columns.
 template <class Entry> struct Blocks {
   Entry* entries;
   i64 n_panels;
@@ -102,16 +143,19 @@ template <class Entry> struct Blocks {
 };
 
 // sums += panel times the block with entries weight(i, j), over the first `n_rows` rows of both.
-// A lane touches only its own entries of `sums`.
+// A lane touches only its own slices of `sums`.
 template <class Real, class Weight>
 DEVICE void add_product(const Real* __restrict__ panel, Weight weight, i64 n_rows, Real* __restrict__ sums) {
-  Part<Real> weights[PANEL];
-  for (int i = 0; i < PANEL; ++i)
-    for (int j = 0; j < OWNED; ++j) ((Real*)&weights[i].own)[j] = weight(i, first_owned() + j);
-  for (i64 row : team_rows({0, n_rows})) {
-    prefetch(panel + (row + ROWS_AHEAD) * PANEL);
-    Part<Real> sum = Part<Real>::load(sums, row);
-    for (int i = 0; i < PANEL; ++i) sum.add(weights[i], panel[row * PANEL + i]);
-    sum.store(sums, row);
+  typedef Slice<Real> Slice;
+  typedef typename Slice::Own Own;
+  Own weights[PANEL];
+  for (int flip = 0; flip < PANEL; ++flip)
+    for (int entry = 0; entry < Slice::SIZE; ++entry)
+      ((Real*)&weights[flip])[entry] = weight(Slice::column(entry) ^ flip, Slice::column(entry));
+  for (i64 at : Team::range(Slice::of({0, n_rows}))) {
+    prefetch_ahead((const Own*)panel + at);
+    Own sum = ((Own*)sums)[at];
+    for (int flip = 0; flip < PANEL; ++flip) sum += weights[flip] * Slice::partners((const Own*)panel, at, flip);
+    ((Own*)sums)[at] = sum;
   }
 }

@@ -93,6 +93,37 @@ def test_any_copies_of_any_graph(device, solver, n, density, copies, d, directed
     assert_embeds(np.kron(np.eye(copies), part), d, directed)
 
 
+@pytest.mark.parametrize("copies", [2, 3, 4, 5, 7])
+@pytest.mark.parametrize("d", [4, 8])
+def test_more_copies_than_a_narrow_block_has_columns(device, copies, d):
+    parts = [nx.complete_graph(30), *[nx.karate_club_graph()] * copies, nx.gnm_random_graph(200, 400, seed=0)]
+    assert_embeds(adjacency(union(parts)), d)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_near_copies_do_not_hide_each_other(seed):
+    # Tails of different lengths move a clique's eigenvalue by 100 tolerances, by one, or by far less.
+    parts = [nx.lollipop_graph(12, tail) for tail in (0, 1, 2, 3, 4, 5, 6, 7)]
+    matrix = adjacency(union([*parts, nx.gnm_random_graph(200, 900, seed=seed)]))
+    assert_embeds(matrix, 8)
+
+
+def test_only_crowded_subgraphs_get_a_wide_block(device, monkeypatch):
+    attempts, attempt = [], lanczos._attempt
+
+    def recorded(problem, chosen, sizes, shape, *limits):
+        attempts.append((to_host(chosen).tolist(), shape.width))
+        return attempt(problem, chosen, sizes, shape, *limits)
+
+    monkeypatch.setattr(lanczos, "_attempt", recorded)
+    graph = Graph.from_scipy(sparse.csr_array(adjacency(union([NETWORKS["tree"], NETWORKS["copies"]]))))
+    subgraphs = induce(graph, as_members(device, [np.arange(200), np.arange(200, 540), np.arange(268)]))
+    together = embed(subgraphs, 5, Streams(0))
+    assert attempts == [([0, 1, 2], 1), ([1], 2)]
+    alone = embed(induce(graph, as_members(device, [np.arange(200)])), 5, Streams(0))
+    np.testing.assert_array_equal(to_host(together.positions)[:200], to_host(alone.positions))
+
+
 @pytest.mark.parametrize("directed", [False, True])
 def test_one_dominant_eigenvalue(device, directed):
     matrix = adjacency(union([nx.complete_graph(300), nx.barabasi_albert_graph(200, 1, seed=0)]))
@@ -113,15 +144,16 @@ def test_a_batch_of_small_subgraphs(device):
 
 
 @pytest.mark.lanes
-@pytest.mark.parametrize("tolerance", [1e-4, 1e-6])
-def test_lanczos_with_tiles_and_a_restart(device, monkeypatch, tolerance):
+@pytest.mark.parametrize(("tolerance", "compact_rows"), [(1e-4, 0), (1e-6, 100)])
+def test_lanczos_with_tiles_and_a_restart(device, monkeypatch, tolerance, compact_rows):
+    monkeypatch.setattr(basis, "COMPACT_ROWS", compact_rows)
     monkeypatch.setattr(embedding, "DENSE_ROWS", 0)
     monkeypatch.setattr(basis, "TILE_COST", 1024)
-    monkeypatch.setattr(basis.Shape, "of", lambda d, dtype: basis.Shape(1, 1, 3, np.dtype(dtype)))
-    assert_embeds(with_hub(50, 200, False).toarray(), 1, tolerance=tolerance)
+    monkeypatch.setattr(basis.Shape, "of", lambda d, width, dtype: basis.Shape(1, 1, 3, np.dtype(dtype)))
+    assert_embeds(with_hub(51, 200, False).toarray(), 1, tolerance=tolerance)
 
 
-@pytest.mark.parametrize("n", [pytest.param(2100, marks=pytest.mark.lanes), 35_000])
+@pytest.mark.parametrize("n", [pytest.param(2100, marks=pytest.mark.lanes), 2**15 - 2, 2**15 - 1, 35_000])
 def test_a_hub(device, n):
     star = Graph.from_edges(np.zeros(n, int), np.arange(1, n + 1))
     result = spectral_embedding(star, 3)
@@ -139,6 +171,7 @@ def test_batch_replicate_and_threads_change_no_bit(device, use_threads, monkeypa
     together = embed(induce(graph, as_members(device, sets)), 2, Streams(5))
     use_threads(1)
     monkeypatch.setattr(lanczos, "ROWS_PER_TEAM", 1)
+    monkeypatch.setattr(basis, "COMPACT_ROWS", 0)
     parts = [sets[:1], sets[1:]]
     apart = [embed(induce(graph, as_members(device, part)), 2, Streams(5, 7 + len(part))) for part in parts]
     for field in ("positions", "eigenvalues"):

@@ -1,4 +1,4 @@
-"""The Krylov bases of a group of subgraphs, as panels of 8 columns, and the operations on them."""
+"""The Krylov bases of a group of subgraphs, as panels of 4 columns, and the operations on them."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from gpucp.errors import ConvergenceError
 from gpucp.ragged import Ragged, offsets_from_sizes
 from gpucp.subgraphs import Subgraphs
 
-PANEL = 8  # as in kernels/panels.h
-STRIP, LENGTH_CLASSES = 128, 128  # as in kernels/eigen_tiles.cu
+PANEL, CHUNK = 4, 8  # as in kernels/panels.h
+STRIP, LENGTH_CLASSES = 256, 128  # as in kernels/eigen_tiles.cu
 BLOCK_BYTES = 8 * PANEL * PANEL
 TRIANGLE_BYTES = 3 * BLOCK_BYTES + 8 * PANEL  # `Triangle` in kernels/eigen_projected.cu
 TILE_TEAM = 256
@@ -24,21 +24,23 @@ TILE_TEAM = 256
 TILE_COST = 2**15
 ROW_COST = 32
 MAX_PASSES = 32
+COMPACT_ROWS = 2**15  # a smaller subgraph's packed rows fit 16 bits
 
 
 @dataclass(frozen=True)
 class Shape:
     """The sizes of a basis, in panels."""
 
-    width: int  # a block, which holds d columns and so finds up to d copies of an eigenvalue
+    width: int  # a block, which finds as many copies of an eigenvalue as it has columns
     kept: int  # Ritz vectors that survive a restart
     capacity: int  # multiplied panels at which to restart
     dtype: np.dtype[Any]
 
     @classmethod
-    def of(cls, d: int, dtype: DTypeLike) -> Shape:
-        width = divide_up(d, PANEL)
-        return cls(width, 2 * width, 8 * width, np.dtype(dtype))
+    def of(cls, d: int, width: int, dtype: DTypeLike) -> Shape:
+        wanted = divide_up(d, PANEL)
+        kept = width * divide_up(2 * wanted, width)
+        return cls(width, kept, kept + max(7 * width, 2 * wanted), np.dtype(dtype))
 
     @property
     def n_panels(self) -> int:
@@ -48,94 +50,96 @@ class Shape:
     def row_bytes(self) -> int:
         return self.n_panels * PANEL * self.dtype.itemsize
 
-    def allocate(self, device: Device, n_rows: int) -> Array:
-        device.check_fits(n_rows * self.row_bytes, f"the embedding of {n_rows:,} nodes")
-        panels: Array = device.xp.empty(n_rows * self.row_bytes + SCRATCH_ALIGNMENT, np.uint8)
-        return panels
+
+def panel_rows(sizes: Array) -> Array:
+    """A subgraph's rows and at least one zero row, in whole cache lines."""
+    rows: Array = (sizes + 4) // 4 * 4
+    return rows
+
+
+class Workspace:
+    """The memory that groups use in turn, for at most `n_rows` panel rows and `n_arcs` arcs."""
+
+    def __init__(self, device: Device, shape: Shape, n_rows: int, n_arcs: int, largest: int) -> None:
+        self.compact = largest < COMPACT_ROWS
+        packed_bytes = (n_arcs + CHUNK * n_rows) * (2 if self.compact else 4)
+        device.check_fits(n_rows * (shape.row_bytes + 8) + packed_bytes, f"the embedding of {largest:,} nodes")
+        self.panels = device.xp.empty(n_rows * shape.row_bytes + SCRATCH_ALIGNMENT, np.uint8)
+        self.turns = device.xp.empty((n_rows, 2), np.int32)
+        self.packed = device.xp.empty(packed_bytes, np.uint8)
 
 
 class Basis:
     """Each chosen subgraph has a slot. An `active` mask picks slots, and None picks all."""
 
-    def __init__(self, problem: Problem, chosen: Array, shape: Shape, panels: Array) -> None:
-        """`panels` is the memory for the basis: bytes, from `Shape.allocate`."""
+    def __init__(self, problem: Problem, chosen: Array, shape: Shape, workspace: Workspace) -> None:
         self.problem, self.shape, self.device = problem, shape, problem.device
         xp, n_slots, n_panels = self.device.xp, len(chosen), shape.n_panels
         self.tile_offsets, self.tiles = cut_tiles(problem.subgraphs, chosen)
         blocks = n_panels * (len(self.tiles) + n_slots * (n_panels + shape.kept))
         self.device.check_fits(blocks * BLOCK_BYTES, f"an embedding with d={problem.d}")
-        self.panels = panels
+        self.workspace = workspace
         self.crosses = xp.empty((len(self.tiles), n_panels, PANEL, PANEL), np.float64)
         self.projected = xp.empty((n_slots, n_panels, n_panels * PANEL, PANEL), np.float64)
-        # What the next `mix` does in each slot: the span of panels that it reads, and their weights.
-        self.inputs = xp.empty((n_slots, 2), np.int64)
+        # What the next `mix` does in each slot: the number of panels that it reads, and their weights.
+        self.inputs = xp.empty(n_slots, np.int64)
         self.weights = xp.empty((n_slots, shape.kept, n_panels * PANEL, PANEL), np.float64)
         self._longest = xp.empty(n_slots, np.float64)
-        self._order = xp.empty(len(panels) // shape.row_bytes, np.int32)
-        self.device.launch(
-            "eigen_tiles.order_rows", Grid(len(self.tiles), fast=(4 * LENGTH_CLASSES,)),
-            tiles=self.tiles, indptr=problem.subgraphs.indptr, order=self._order,
+        self._on_tiles(
+            "pack_rows", (4 * LENGTH_CLASSES,), indptr=problem.subgraphs.indptr, indices=problem.subgraphs.indices,
+            turns=workspace.turns, packed=workspace.packed, compact=workspace.compact,
         )  # fmt: skip
 
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def draw(self, block_panel: int, target: int) -> None:
-        """Put a panel of the start block at `target`, and measure it against the panels before."""
+    def draw(self, block_panel: int, target: int, *, measured: bool) -> None:
+        """Put a panel of start vectors at `target`, and perhaps measure it against the panels before."""
         self._on_tiles(
             "draw", keys=self.problem.keys, seed=self.problem.seed, first_column=block_panel * PANEL,
-            target=target, crosses=self.crosses,
+            target=target, crosses=self.crosses if measured else None,
         )  # fmt: skip
 
-    def multiply(self, active: Array | None, source: int, target: int, *, known: int, first: int = 0) -> None:
-        """Put A times `source` at `target`, orthonormal to the panels from `first` on.
+    def multiply(self, active: Array | None, source: int, target: int, *, known: int) -> None:
+        """Put A times `source` at `target`, orthonormal to the panels before, and record its coordinates.
 
-        Its coordinates along the panels from `known` up to `source` are already in `projected`.
+        Those along the panels from `known` up to `source` are already in `projected`.
         """
         self._on_tiles(
             "multiply", (TILE_TEAM // WARP * PANEL * 8,),
-            active=active, indptr=self.problem.subgraphs.indptr, indices=self.problem.subgraphs.indices,
-            order=self._order, projected=self.projected,
-            known=known, source=source, target=target, first=first, crosses=self.crosses,
+            active=active, turns=self.workspace.turns, packed=self.workspace.packed, compact=self.workspace.compact,
+            projected=self.projected, known=known, source=source, target=target, crosses=self.crosses,
         )  # fmt: skip
-        self.orthonormalize(active, target, known=known, source=source, first=first)
-
-    def orthonormalize(
-        self, active: Array | None, target: int, known: int = 0, source: int = 0, first: int = 0
-    ) -> None:
-        """Orthonormalise `target`, which has been measured, and record its coordinates as `source`'s."""
         for n_passes in range(MAX_PASSES):
             rough = self.device.xp.zeros(len(self), np.bool_)
             self.on_slots(
                 "orthonormalize", Grid(len(self), fast=(self.shape.n_panels * BLOCK_BYTES, TRIANGLE_BYTES)),
                 tile_offsets=self.tile_offsets, crosses=self.crosses, active=active,
-                known=known, source=source, first=first, target=target, is_first_pass=n_passes == 0,
+                known=known, source=source, target=target, is_first_pass=n_passes == 0,
                 rounding=2 * np.finfo(self.shape.dtype).eps, projected=self.projected, longest=self._longest,
                 rough=rough,
             )  # fmt: skip
-            self.mix(active, target, 1, measured=rough, first=first)
+            self.mix(active, target, 1, measured=rough)
             if not bool(rough.any()):
                 return
             active = rough
         raise ConvergenceError("the eigensolver could not keep its basis orthogonal; try another random_state")
 
-    def mix(
-        self, active: Array | None, target: int, n_outputs: int, measured: Array | None = None, first: int = 0
-    ) -> None:
+    def mix(self, active: Array | None, target: int, n_outputs: int, measured: Array | None = None) -> None:
         """Apply each slot's `inputs` and `weights`, to make `n_outputs` panels from `target` on."""
         self._on_tiles(
             "mix", (n_outputs * STRIP * PANEL * 8,),
             active=active, inputs=self.inputs, weights=self.weights, kept_panels=self.shape.kept,
-            target=target, n_outputs=n_outputs, measured=measured, first=first, crosses=self.crosses,
+            target=target, n_outputs=n_outputs, measured=measured, crosses=self.crosses,
         )  # fmt: skip
 
-    def copy(self, active: Array | None, source: int, target: int, mirrored: bool = False) -> None:
-        self._on_tiles("copy_panel", active=active, source=source, target=target, mirrored=mirrored)
+    def copy(self, active: Array, source: int, target: int) -> None:
+        self._on_tiles("copy_panel", active=active, source=source, target=target)
 
-    def collect(self, source: int) -> None:
-        """Answer with the d columns from panel `source` on."""
+    def collect(self) -> None:
+        """Answer with the first d columns."""
         problem = self.problem
-        self._on_tiles("collect", source=source, d=problem.d, n_members=len(problem.keys), vectors=problem.vectors)
+        self._on_tiles("collect", d=problem.d, n_members=len(problem.keys), vectors=problem.vectors)
 
     def on_slots(self, kernel: str, grid: Grid, **arguments: Any) -> None:
         """Launch a kernel that plans the next `mix`."""
@@ -148,8 +152,8 @@ class Basis:
     def _on_tiles(self, kernel: str, fast: tuple[int, ...] = (), **arguments: Any) -> None:
         self.device.launch(
             f"eigen_tiles.{kernel}", Grid(len(self.tiles), team=TILE_TEAM, fast=fast),
-            tiles=self.tiles, basis=self.panels, n_panels=self.shape.n_panels, wide=self.shape.dtype == np.float64,
-            **arguments,
+            tiles=self.tiles, basis=self.workspace.panels, n_panels=self.shape.n_panels,
+            wide=self.shape.dtype == np.float64, **arguments,
         )  # fmt: skip
 
 
@@ -169,9 +173,14 @@ def cut_tiles(subgraphs: Subgraphs, chosen: Array) -> tuple[Array, Array]:
 
     first_members, sizes = begins.take(slots), (ends - begins).take(slots)
     starts = cost_before.take(slots) + (numbers - tile_offsets.take(slots)) * TILE_COST
-    rows = [
-        xp.minimum(xp.searchsorted(costs, cut) + low - first_members, sizes) for cut in (starts, starts + TILE_COST)
-    ]
-    rows_before = offsets_from_sizes(ends - begins)
-    table = xp.stack([slots, first_members, sizes, rows_before.take(slots), *rows], axis=1)
-    return tile_offsets, subgraphs.device.asarray(table)
+    first_rows, end_rows = (
+        (xp.minimum(xp.searchsorted(costs, cut) + low - first_members, sizes) + 1) // 2 * 2
+        for cut in (starts, starts + TILE_COST)
+    )
+    first_arcs, end_arcs = (
+        subgraphs.indptr.take(first_members + xp.minimum(rows, sizes)) for rows in (first_rows, end_rows)
+    )
+    first_chunks = offsets_from_sizes((end_arcs - first_arcs) // CHUNK + end_rows - first_rows)[:-1]
+    slot_rows = offsets_from_sizes(panel_rows(ends - begins))
+    columns = [slots, first_members, sizes, slot_rows.take(slots), slot_rows.take(slots + 1), first_rows, end_rows]
+    return tile_offsets, subgraphs.device.asarray(xp.stack([*columns, first_chunks], axis=1))

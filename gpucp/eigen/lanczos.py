@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, to_host
-from gpucp.eigen.basis import BLOCK_BYTES, PANEL, Basis, Shape
+from gpucp.backend import Array, Grid, divide_up, to_host
+from gpucp.eigen.basis import BLOCK_BYTES, PANEL, Basis, Shape, Workspace, panel_rows
 from gpucp.eigen.dense import symmetric_grid
 from gpucp.eigen.problem import Problem
 from gpucp.errors import ConvergenceError
@@ -19,15 +19,24 @@ FLOAT32_STEPS = 400
 # The rest is left for the removal of noise.
 RESIDUAL_SHARE = 0.4
 TIE_SHARE = 0.2
+# Up to this dimension, the first attempt has a block of one panel. It finds every copy of an eigenvalue unless it
+# finds nearly as many as it has columns. Values within this many tolerances may hide each other as copies do.
+NARROW_DIMENSION = 16
+CROWDED_TOLERANCES = 20
 # A group is large enough to hide the cost of its launches.
 ROWS_PER_TEAM = 2**17
 
 
 def solve_lanczos(problem: Problem, chosen: Array, sizes: Array, tolerance: float) -> None:
     """Solve the `chosen` subgraphs, which have edges. `chosen` rises, and `sizes` is on the host."""
-    attempts = [(np.float32, FLOAT32_STEPS)] if tolerance >= FLOAT32_TOLERANCE else []
-    for dtype, max_steps in [*attempts, (np.float64, MAX_STEPS)]:
-        unsolved = _attempt(problem, chosen, sizes, Shape.of(problem.d, dtype), tolerance, max_steps)
+    d, width = problem.d, divide_up(problem.d, PANEL)
+    attempts = [(Shape.of(d, width, np.float64), MAX_STEPS)]
+    if tolerance >= FLOAT32_TOLERANCE:
+        attempts.insert(0, (Shape.of(d, width, np.float32), FLOAT32_STEPS))
+    if PANEL < d <= NARROW_DIMENSION:
+        attempts.insert(0, (Shape.of(d, 1, attempts[0][0].dtype), FLOAT32_STEPS))
+    for shape, max_steps in attempts:
+        unsolved = _attempt(problem, chosen, sizes, shape, tolerance, max_steps)
         if not len(unsolved):
             return
         chosen, sizes = chosen.take(problem.device.asarray(unsolved)), sizes[unsolved]
@@ -38,19 +47,32 @@ def solve_lanczos(problem: Problem, chosen: Array, sizes: Array, tolerance: floa
 
 
 def _attempt(problem: Problem, chosen: Array, sizes: Array, shape: Shape, tolerance: float, max_steps: int) -> Array:
-    """Returns the positions in `chosen` that did not converge, on the host."""
-    device = problem.device
+    """Returns the positions in `chosen` that need another attempt, on the host."""
+    device, subgraphs, rows = problem.device, problem.subgraphs, panel_rows(sizes)
+    first_arcs = subgraphs.indptr.take(subgraphs.members.offsets)
+    arcs = to_host(first_arcs.take(chosen + 1) - first_arcs.take(chosen))
     most_rows = min(ROWS_PER_TEAM * device.concurrent_teams, device.free_memory() // 4 // shape.row_bytes + 1)
-    firsts = np.unique((np.cumsum(sizes) - sizes) // most_rows, return_index=True)[1].tolist()
-    panels = shape.allocate(device, int(np.add.reduceat(sizes, firsts).max()))
+    firsts = np.unique((np.cumsum(rows) - rows) // most_rows, return_index=True)[1].tolist()
+    n_rows, n_arcs = (int(np.add.reduceat(counts, firsts).max()) for counts in (rows, arcs))
+    workspace = Workspace(device, shape, n_rows, n_arcs, int(sizes.max()))
     unsolved = []
     for begin, end in zip(firsts, [*firsts[1:], len(sizes)], strict=True):
-        basis = Basis(problem, chosen[begin:end], shape, panels)
+        basis = Basis(problem, chosen[begin:end], shape, workspace)
         ritz_values, active = _iterate(basis, tolerance, max_steps)
         _extract(basis, ritz_values, tolerance)
         problem.eigenvalues[chosen[begin:end]] = ritz_values[:, : problem.d]
-        unsolved.append(to_host(active))
+        crowded = _has_cluster(ritz_values, PANEL - 1, CROWDED_TOLERANCES * tolerance)
+        unsolved.append(to_host(active) | (crowded & (shape.width * PANEL < problem.d)))
     return np.flatnonzero(np.concatenate(unsolved))
+
+
+def _has_cluster(ritz_values: Array, count: int, spread: float) -> Array:
+    """For each slot, whether `count` non-zero values lie within `spread` times its norm. On the host."""
+    values = to_host(ritz_values)
+    rising = np.sort(np.where(values == 0, np.nan, values), axis=1)
+    spans = rising[:, count - 1 :] - rising[:, : 1 - count]
+    found: Array = (spans <= spread * np.abs(values[:, :1])).any(axis=1)
+    return found
 
 
 def _iterate(basis: Basis, tolerance: float, max_steps: int) -> tuple[Array, Array]:
@@ -60,9 +82,10 @@ def _iterate(basis: Basis, tolerance: float, max_steps: int) -> tuple[Array, Arr
     ritz_values: Array = xp.zeros((len(basis), shape.kept * PANEL), np.float64)
     active = xp.ones(len(basis), np.bool_)
     pauses = xp.zeros(len(basis), np.int32)
+    # The first block is already a product. So in every vector, nodes with the same neighbours have the same bits.
     for panel in range(width):
-        basis.draw(panel, panel)
-        basis.orthonormalize(None, panel)
+        basis.draw(panel, width, measured=False)
+        basis.multiply(None, width, panel, known=width)
 
     applied = 0
     for _ in range(max_steps):
@@ -91,21 +114,16 @@ def _iterate(basis: Basis, tolerance: float, max_steps: int) -> tuple[Array, Arr
 
 def _extract(basis: Basis, ritz_values: Array, tolerance: float) -> None:
     """Turn the converged slots' Ritz vectors into the answer."""
-    width, kept = basis.shape.width, basis.shape.kept
-    basis.mix(None, 0, kept)
-    for panel in range(width):
-        basis.draw(panel, kept)
-        basis.on_slots(
-            "choose_columns", Grid(len(basis), fast=(kept * BLOCK_BYTES,)),
-            tile_offsets=basis.tile_offsets, crosses=basis.crosses, panel=panel, d=basis.problem.d,
-            tie=TIE_SHARE * tolerance, ritz_values=ritz_values,
-        )  # fmt: skip
-    basis.mix(None, 2 * width, width)
-
-    # One more product gives nodes with the same neighbours the same bits, and isolated nodes zeros. It magnifies
-    # errors along the eigenvectors of larger magnitude: earlier columns, and in a double their mirror images.
-    for panel in range(width if basis.problem.doubled else 0):
-        basis.copy(None, 2 * width + panel, panel, mirrored=True)
-    for target in range(width, 2 * width):
-        basis.multiply(None, target + width, target, known=target + width, first=0 if basis.problem.doubled else width)
-    basis.collect(width)
+    wanted, kept = divide_up(basis.problem.d, PANEL), basis.shape.kept
+    # The choice changes only the sign of a vector whose value has no repeat, and signs are settled later.
+    if _has_cluster(ritz_values, 2, 2 * TIE_SHARE * tolerance).any():
+        basis.mix(None, 0, kept)
+        for panel in range(wanted):
+            basis.draw(panel, kept, measured=True)
+            basis.on_slots(
+                "choose_columns", Grid(len(basis), fast=(kept * BLOCK_BYTES,)),
+                tile_offsets=basis.tile_offsets, crosses=basis.crosses, panel=panel, d=basis.problem.d,
+                tie=TIE_SHARE * tolerance, ritz_values=ritz_values,
+            )  # fmt: skip
+    basis.mix(None, 0, wanted)
+    basis.collect()
