@@ -177,7 +177,7 @@ def _encode_sparse_integers(columns: list[Array]) -> tuple[NodeIds, list[Array]]
 
 def check_length(values: Any, what: str) -> None:
     """A range or a broadcast array takes no memory until it is copied."""
-    if isinstance(values, np.ndarray | range):
+    if isinstance(values, range) or (isinstance(values, np.ndarray) and 0 in values.strides):
         count = values.size if isinstance(values, np.ndarray) else abs((values.stop - values.start) // values.step)
         get_device("cpu").check_fits(8 * min(count, INT64_MAX), what)
 

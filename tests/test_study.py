@@ -64,6 +64,7 @@ def test_records_do_not_depend_on_chunks_or_threads(design, use_threads):
     replicates = runner(design)
     cut = chunks.join_parts([replicates.run(first, count) for first, count in [(0, 1), (1, 4), (5, 7)]])[0]
     np.testing.assert_equal(cut, whole)
+    np.testing.assert_equal(chunks.run_in_chunks(replicates, 0, 40), replicates.run(0, 40))
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=repr)
@@ -146,3 +147,21 @@ def test_long_runs_show_progress(monkeypatch, capsys):
     gpucp.study(graph, X, y, gpucp.Uniform(30), replicates=7)
     printed = capsys.readouterr()
     assert ("/7" in printed.err, printed.out) == (True, "")
+
+
+def test_an_error_on_one_thread_ends_the_study(use_threads):
+    use_threads(3)
+    _, graph, X, y = network()
+    started = []
+
+    class Failing(gpucp.Linear):
+        def fit_mean(self, train, y, streams):
+            started.append(len(train))
+            if streams.first_replicate == 0:
+                raise gpucp.InputError("the first chunk fails")
+            return super().fit_mean(train, y, streams)
+
+    with pytest.raises(gpucp.InputError, match="the first chunk fails"):
+        gpucp.study(graph, X, y, gpucp.Uniform(), gpucp.ConformalRegressor(Failing()), 10**6)
+    assert gpucp.study(graph, X, y, gpucp.Uniform(), replicates=50).replicates == 50
+    assert sum(started) < 10**5

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import to_host
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, Grid, Plan, plan_launch
 from gpucp.backend.sources import kernel_folder
+from gpucp.backend.threads import share_tasks
 from gpucp.errors import check_count
 
 ITEMS_PER_TASK = 32768
@@ -49,21 +49,7 @@ class HostDevice(Device):
 
     def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
         entry = entry_point(str(kernel_folder() / f"{file}-{host_build()}.so"), name)
-        next_task = np.zeros(1, np.int64)
-
-        def work() -> None:
-            call_entry(entry, plan, 1, arguments, next_task)
-
-        if plan.tasks == 1:
-            return work()
-        pool = _pool(self.concurrent_teams, os.getpid())
-        try:
-            workers = [pool.submit(work) for _ in range(min(self.concurrent_teams, plan.tasks))]
-            wait(workers)
-        finally:
-            next_task[0] = plan.tasks  # after Ctrl-C, the threads stop at the end of their task
-        for worker in workers:
-            worker.result()
+        share_tasks(partial(call_entry, entry, plan, 1, arguments), plan.tasks, self.concurrent_teams)
 
 
 def call_entry(entry: Any, plan: Plan, teams: int, arguments: list[Any], next_task: Array) -> bytes | None:
@@ -99,9 +85,3 @@ def default_threads() -> int:
     if setting := os.environ.get("GPUCP_THREADS"):
         return check_count("GPUCP_THREADS", int(setting) if setting.isdecimal() else setting, 1, 4096)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool per process, because a forked child inherits none of its parent's threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=f"gpucp-{process}")

@@ -15,6 +15,7 @@ from gpucp.designs import Design
 from gpucp.estimator import ConformalEstimator
 from gpucp.folds import Folds, Holdout, Members, Split
 from gpucp.graph import Graph
+from gpucp.models.base import Model
 from gpucp.models.external import as_model
 from gpucp.population import Population
 from gpucp.predictions import Predictions
@@ -59,6 +60,10 @@ class Replicates:
         for estimator in inputs.estimators:
             estimator.check(first)
         self.bytes_per_replicate = self._memory(first)
+        # Which may not be safe on several threads, or may use them all by itself.
+        self.calls_users_code = any(
+            hasattr(e.model, "fit") and not isinstance(e.model, Model) for e in inputs.estimators
+        )
         starts = DEGREE_BAND_BASE ** np.arange(1, 16)
         self.degree_cuts = self.device.asarray(starts[starts <= inputs.graph.max_degree], np.int64)
         self.degree_bands = self.device.xp.searchsorted(self.degree_cuts, inputs.graph.degrees, "right").astype(
