@@ -19,6 +19,7 @@ TEAM = 256
 # A task marks a whole set before it filters its own rows, so tasks are only as many as fill the device.
 MIN_ROWS_PER_TASK = 64
 MAX_ROWS_PER_TASK = 4096
+SEARCH_RATIO = 16  # as in kernels/subgraphs.cu
 
 
 @dataclass(frozen=True)
@@ -69,21 +70,32 @@ class Subgraphs:
 def induced_degrees(graph: Graph, members: Ragged) -> Array:
     """Each member's out-degree within its set. Members are node indices, rising and distinct in each set."""
     degrees: Array = graph.device.xp.empty(len(members.values), np.int64)
-    _filter_rows("subgraphs.count_neighbors", graph, members, degrees=degrees)
+    _filter_rows("subgraphs.count_neighbors", graph, members, mark_offsets=None, marks=None, degrees=degrees)
     return degrees
 
 
 def induce(graph: Graph, members: Ragged) -> Subgraphs:
     """The subgraph on each set. Members are node indices, rising and distinct in each set."""
-    indptr = offsets_from_sizes(induced_degrees(graph, members))
+    device, what = graph.device, f"{len(members):,} induced subgraphs"
+    tests = device.xp.minimum(
+        graph.degrees.take(members.values), (SEARCH_RATIO * members.sizes).take(members.segments())
+    )
+    mark_offsets = offsets_from_sizes((tests + 63) >> 6)
+    n_words = int(mark_offsets[-1])
+    device.check_fits(8 * n_words, what)
+    marks = {"mark_offsets": mark_offsets, "marks": device.xp.empty(n_words, np.uint64)}
+    degrees = device.xp.empty(len(members.values), np.int64)
+    _filter_rows("subgraphs.count_neighbors", graph, members, **marks, degrees=degrees)
+
+    indptr = offsets_from_sizes(degrees)
     n_arcs = int(indptr[-1])
-    graph.device.check_fits(4 * n_arcs, f"{len(members):,} induced subgraphs")
-    indices = graph.device.xp.empty(n_arcs, np.int32)
-    _filter_rows("subgraphs.list_neighbors", graph, members, local_indptr=indptr, local_indices=indices)
+    device.check_fits(4 * n_arcs, what)
+    indices = device.xp.empty(n_arcs, np.int32)
+    _filter_rows("subgraphs.list_neighbors", graph, members, **marks, local_indptr=indptr, local_indices=indices)
     return Subgraphs(members, indptr, indices, graph.directed)
 
 
-def _filter_rows(kernel: str, graph: Graph, members: Ragged, **outputs: Array) -> None:
+def _filter_rows(kernel: str, graph: Graph, members: Ragged, **outputs: Array | None) -> None:
     bitmap = bitmap_bytes(graph.n_nodes)
     graph.device.launch(
         kernel, Grid(_row_tasks(members), team=TEAM, fast=(bitmap, bitmap // 2)),

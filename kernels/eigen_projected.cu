@@ -137,19 +137,27 @@ DEVICE f64 residual_entry(const SymmetricEigen& ritz, Blocks<f64> projection, i6
   return entry;
 }
 
-// The first pair's counts for more. It seldom converges last, and a regular graph's is to come out constant.
-DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 count) {
+DEVICE f64 residual_of(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 j) {
+  f64 squares = 0;
+  for (i64 row = 0; row < width * PANEL; ++row) {
+    const f64 entry = residual_entry(ritz, projection, width, j, row);
+    squares += entry * entry;
+  }
+  return squares == squares ? sqrt(squares) : infinity();
+}
+
+// The largest residual of the `needed` pairs. The first counts for more: it seldom converges last, and a
+// regular graph's is to come out constant. The two ends of the spectrum converge at their own rates, so
+// the `rival`, the next pair at the other end, counts too while it could overtake the last needed one.
+DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 needed, i64 rival) {
   constexpr f64 FIRST_WEIGHT = 16;
   f64 largest = 0;
-  for (i64 j : Team::range(count)) {
-    f64 squares = 0;
-    for (i64 row = 0; row < width * PANEL; ++row) {
-      const f64 entry = residual_entry(ritz, projection, width, j, row) * (j ? 1 : FIRST_WEIGHT);
-      squares += entry * entry;
-    }
-    largest = squares == squares ? larger(largest, squares) : infinity();
+  for (i64 j : Team::range(larger(needed, rival + 1))) {
+    const f64 residual = residual_of(ritz, projection, width, j);
+    if (j < needed || (j == rival && fabs(ritz.values[j]) + residual >= fabs(ritz.values[needed - 1])))
+      largest = larger(largest, j ? residual : FIRST_WEIGHT * residual);
   }
-  return sqrt(Team::max(largest));
+  return Team::max(largest);
 }
 
 // Whether the newest block is short of rank. One step before the Krylov space is exhausted, some copies
@@ -189,11 +197,13 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
     const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
     i64 needed = d;
     while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
-    const i64 found = restart ? kept : needed;
+    i64 rival = -1;
+    for (i64 j = rank - 1; j >= needed; --j) rival = ritz.values[j] * ritz.values[d - 1] < 0 ? j : rival;
+    const i64 found = restart ? kept : larger(needed, rival + 1);
     for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
     team.sync();
     ritz.find_vectors(found, RESOLUTION);
-    const f64 residual = largest_residual(ritz, projection, width, needed);
+    const f64 residual = largest_residual(ritz, projection, width, needed, rival);
     const bool accurate = residual <= tolerance * ritz.norm();
     const bool converged = accurate && (pause == CONFIRMING || !is_running_out(projection, n, width));
     // A step rarely gains a whole digit, so there is no need to look again before it could have.

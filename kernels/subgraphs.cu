@@ -4,11 +4,13 @@
 // kept neighbour's local index is the number of members below it: the rank of its word's first
 // member plus a popcount. Tasks share the flat list of members, so a large set is spread over
 // teams and small sets share one.
+//
+// Counting leaves a mark, one bit, for each test that it makes, so listing reads only the kept neighbours.
 #include "bitmap.h"
 
 // A row this many times longer than the set is searched for each member instead of being read.
-constexpr i64 SEARCH_RATIO = 16;
-constexpr int SEARCHES = 8;  // by one lane at a time
+constexpr i64 SEARCH_RATIO = 16;  // as in gpucp/subgraphs.py
+constexpr int SEARCHES = 8;       // by one lane at a time, for one byte of marks
 constexpr i64 ARCS_AHEAD = 256;
 
 struct MemberSet {
@@ -83,56 +85,73 @@ DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, 
   }
 }
 
-// Writes the `count` members of the row. One lane stores every node and advances only past the
-// members, because a branch on membership would be mispredicted.
-DEVICE void keep_members(Row row, const Bitmap bitmap, i32* kept, i64 count) {
-  if (!ONE_LANE) {
-    Squad::compact(
-        row.size, [&](i64 i) { return bitmap.has(row.nodes[i]); },
-        [&](i64 i, i64 place) { kept[place] = row.nodes[i]; });
-    return;
+// Bit i says whether the set holds nodes[i], for `count` <= 64 nodes. A squad collective.
+DEVICE u64 mark_members(const i32* nodes, int count, const Bitmap bitmap) {
+  constexpr int UNROLLED = 16;
+  u64 marks = 0;
+  int first = 0;
+  for (; ONE_LANE && first + UNROLLED <= count; first += UNROLLED) {
+    prefetch(nodes + first + ARCS_AHEAD);
+    u64 part = 0;
+    for (int i = UNROLLED - 1; i >= 0; --i) part = 2 * part + bitmap.has(nodes[first + i]);
+    marks |= part << first;
   }
-  for (i64 place = 0; place < count; ++row.nodes) {
-    const i32 node = *row.nodes;
-    prefetch(row.nodes + ARCS_AHEAD);
-    kept[place] = node;
-    place += bitmap.has(node);
+  for (; first < count; first += WARP) {
+    const int i = first + Squad::lane();
+    marks |= u64(target::ballot(i < count && bitmap.has(nodes[i]), HERE)) << first;
   }
+  return marks;
 }
 
+// Calls emit(bit, number of set bits below it) for the set bits of a word, dealt over a squad.
+template <class Emit> DEVICE void deal_bits(u64 word, Emit emit) {
+  for (i64 place = 0; ONE_LANE && word; word &= word - 1) emit(lowest_bit(word), place++);
+  for (i64 bit : Squad::range(ONE_LANE ? 0 : 64))
+    if (word >> bit & 1) emit(bit, popcount(word & ((1ULL << bit) - 1)));
+}
+
+// A member's marks start at word `mark_offsets[member]`: one for each entry of its row, or for each
+// member of its set if the row is searched. `marks` may be null.
 KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
-       i64 n_sets, i64* degrees) {
+       i64 n_sets, const i64* mark_offsets, u64* marks, i64* degrees) {
   visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
+    u64* own = marks ? marks + mark_offsets[member] : nullptr;
     int count = 0;
-    if (row.is_searched(set))
-      for (i64 i : Squad::range(divide_up(set.size, SEARCHES))) count += popcount(row.search(set, i * SEARCHES));
-    else
-      for (i64 i : Squad::range(row.size)) {
-        prefetch(row.nodes + i + ARCS_AHEAD);
-        count += set.bitmap.has(row.nodes[i]);
+    if (row.is_searched(set)) {
+      for (i64 i : Squad::range(divide_up(set.size, 64) * 8)) {
+        const u32 found = i * SEARCHES < set.size ? row.search(set, i * SEARCHES) : 0;
+        count += popcount(found);
+        if (own) ((u8*)own)[i] = found;
       }
-    count = Squad::sum(count);
+      count = Squad::sum(count);
+    } else {
+      for (i64 first = 0; first < row.size; first += 64) {
+        const u64 found = mark_members(row.nodes + first, smaller(row.size - first, 64LL), set.bitmap);
+        count += popcount(found);
+        if (own && Squad::leader()) own[first / 64] = found;
+      }
+    }
     if (Squad::leader()) degrees[member] = count;
   });
 }
 
 KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
-       i64 n_sets, const i64* local_indptr, i32* local_indices) {
+       i64 n_sets, const i64* mark_offsets, const u64* marks, const i64* local_indptr, i32* local_indices) {
   visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
-    i32* kept = local_indices + local_indptr[member];
-    const i64 count = segment(local_indptr, member).size();
-    if (count == 0) return;
-    if (row.is_searched(set)) {
-      u32 found = 0;
-      Squad::prefix_sums<i32>(
-          divide_up(set.size, SEARCHES), [&](i64 i) { return popcount(found = row.search(set, i * SEARCHES)); },
-          [&](i64 i, i32 place) {
-            for (; found; found &= found - 1) kept[place++] = i * SEARCHES + lowest_bit(found);
-          });
-      return;
-    }
-    keep_members(row, set.bitmap, kept, count);
-    for (i64 i : Squad::range(count)) kept[i] = set.rank(kept[i]);
+    const u64* own = marks + mark_offsets[member];
+    const Span kept = segment(local_indptr, member);
+    const auto list = [&](auto local_index) {
+      for (i64 first = 0, at = kept.begin; at < kept.end; first += 64) {
+        const u64 found = own[first / 64];
+        i32* out = local_indices + at;
+        deal_bits(found, [&](i64 bit, i64 place) { out[place] = local_index(first + bit); });
+        at += popcount(found);
+      }
+    };
+    if (row.is_searched(set))
+      list([](i64 i) { return i; });
+    else
+      list([&](i64 i) { return set.rank(row.nodes[i]); });
   });
 }
 

@@ -108,6 +108,11 @@ def test_near_copies_do_not_hide_each_other(seed):
     assert_embeds(matrix, 8)
 
 
+def test_a_positive_value_is_not_passed_over_for_converging_later(device):
+    # The rings' eigenvalues crowd the stars' 57^½, and leave its negative alone.
+    assert_embeds(adjacency(union([nx.ring_of_cliques(6, 8)] * 4 + [nx.star_graph(57)] * 4)), 3)
+
+
 def test_only_crowded_subgraphs_get_a_wide_block(device, monkeypatch):
     attempts, attempt = [], lanczos._attempt
 

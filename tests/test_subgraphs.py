@@ -47,7 +47,7 @@ def test_sets_of_every_small_size(device, directed):
 
 
 @pytest.mark.lanes
-@pytest.mark.parametrize("degree", [0, 1, 31, 32, 33])
+@pytest.mark.parametrize("degree", [0, 1, 31, 32, 33, 63, 64, 65])
 def test_rows_of_every_small_length(device, degree):
     star = nx.to_scipy_sparse_array(nx.star_graph(degree))
     assert_induces(device, star, [np.arange(degree + 1), np.arange(0, degree + 1, 2)], directed=False)
