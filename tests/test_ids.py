@@ -3,7 +3,6 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -11,6 +10,8 @@ from hypothesis import strategies as st
 
 from gpucp.errors import InputError
 from gpucp.ids import NodeIds, encode
+
+pl = pytest.importorskip("polars")
 
 quick = settings(max_examples=40, deadline=None, derandomize=True)
 integers = st.one_of(st.integers(-5, 40), st.integers(-(2**63), 2**63 - 1))

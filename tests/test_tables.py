@@ -2,7 +2,6 @@ import datetime
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy import nan
@@ -12,6 +11,8 @@ from gpucp import Graph, InputError
 from gpucp.ids import NodeIds, encode
 from gpucp.io.tables import read_table
 from gpucp.tables import join_nodes, table_ids, with_table_nodes
+
+pl = pytest.importorskip("polars")
 
 NODES = encode([10, 20, 30, 40])[0]
 COLUMNS = {
