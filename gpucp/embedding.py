@@ -23,7 +23,7 @@ DEFAULT_TOLERANCE = 1e-5
 MAX_TOLERANCE = 1e-2
 MAX_DIMENSION = 256
 # Up to this many rows, or this many for each dimension, a dense decomposition is the faster.
-DENSE_ROWS = 192
+DENSE_ROWS = 144
 DENSE_ROWS_PER_DIMENSION = 12
 # The largest dense matrix that fits a GPU's shared memory with room to spare.
 SHARED_ROWS = 72

@@ -38,7 +38,7 @@ class Shape:
 
     @classmethod
     def of(cls, d: int, width: int, dtype: DTypeLike) -> Shape:
-        wanted = divide_up(d, PANEL)
+        wanted = max(divide_up(d, PANEL), width)
         kept = width * divide_up(2 * wanted, width)
         return cls(width, kept, kept + max(7 * width, 2 * wanted), np.dtype(dtype))
 

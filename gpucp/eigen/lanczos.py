@@ -29,11 +29,11 @@ ROWS_PER_TEAM = 2**17
 
 def solve_lanczos(problem: Problem, chosen: Array, sizes: Array, tolerance: float) -> None:
     """Solve the `chosen` subgraphs, which have edges. `chosen` rises, and `sizes` is on the host."""
-    d, width = problem.d, divide_up(problem.d, PANEL)
+    d, width = problem.d, max(divide_up(problem.d, PANEL), 2)
     attempts = [(Shape.of(d, width, np.float64), MAX_STEPS)]
     if tolerance >= FLOAT32_TOLERANCE:
         attempts.insert(0, (Shape.of(d, width, np.float32), FLOAT32_STEPS))
-    if PANEL < d <= NARROW_DIMENSION:
+    if d <= NARROW_DIMENSION:
         attempts.insert(0, (Shape.of(d, 1, attempts[0][0].dtype), FLOAT32_STEPS))
     for shape, max_steps in attempts:
         unsolved = _attempt(problem, chosen, sizes, shape, tolerance, max_steps)
