@@ -1,12 +1,13 @@
 // Simple random walks. A team moves a group of walkers in lockstep.
 //
-// A step is two dependent cache misses, so all the group's arcs are chosen and prefetched before
-// any is read. Visits gather in a tile and leave it walker by walker, in whole cache lines.
+// Reading an arc is a cache miss, so it is prefetched when it is chosen and read one round of the
+// group later. Visits gather in a tile and leave it walker by walker, in whole cache lines.
 // Step t of a chain depends only on (seed, replicate, chain, t) and on where the walker stands.
 #include "random.h"
 
 constexpr int WALKERS = 64, TILE_STEPS = 32;
 constexpr int TILE_PITCH = TILE_STEPS + 1;  // spreads a column over the banks of shared memory
+constexpr i64 STAY = -1;
 
 // Takes steps [first_step, end_step) from `positions`, and updates them. Visit t is the position
 // before step t, and `visits` has a row for each walker that starts at visit `burn_in`.
@@ -17,34 +18,31 @@ KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains
   i32* nodes = fast.take<i32>(WALKERS);
   i64* arcs = fast.take<i64>(WALKERS);
   Stream* streams = fast.take<Stream>(WALKERS);
+  const auto position = [=](i64 walker) { return arcs[walker] == STAY ? nodes[walker] : indices[arcs[walker]]; };
 
   for (i64 task : team.tasks()) {
     const i64 first = task * WALKERS, group = smaller<i64>(WALKERS, n_walkers - first);
     for (i64 walker : team.range(group)) {
       nodes[walker] = positions[first + walker];
+      arcs[walker] = STAY;
       streams[walker] = Stream(seed, first_replicate + (first + walker) / chains).part((first + walker) % chains);
     }
     for (i64 base = first_step; base < end_step; base += TILE_STEPS) {
       const i64 steps = smaller<i64>(TILE_STEPS, end_step - base);
-      for (i64 step = 0; step < steps; ++step) {
+      for (i64 step = 0; step < steps; ++step)
         for (i64 walker : team.range(group)) {
-          const Span row = segment(indptr, nodes[walker]);
+          const i32 node = tile[walker * TILE_PITCH + step] = nodes[walker] = position(walker);
+          const Span row = segment(indptr, node);
           const i64 arc = row.begin + streams[walker].below(base + step, row.size());
           prefetch(indices + arc);
-          arcs[walker] = row.size() ? arc : -1;
+          arcs[walker] = row.size() ? arc : STAY;
         }
-        for (i64 walker : team.range(group)) {
-          tile[walker * TILE_PITCH + step] = nodes[walker];
-          if (arcs[walker] >= 0) nodes[walker] = indices[arcs[walker]];
-          prefetch(indptr + nodes[walker]);
-        }
-      }
       team.sync();
       for (i64 walker : team.by_squad({0, group}))
         for (i64 step : Squad::range(larger<i64>(burn_in - base, 0), steps))
           visits[(first + walker) * length + base + step - burn_in] = tile[walker * TILE_PITCH + step];
       team.sync();
     }
-    for (i64 walker : team.range(group)) positions[first + walker] = nodes[walker];
+    for (i64 walker : team.range(group)) positions[first + walker] = position(walker);
   }
 }

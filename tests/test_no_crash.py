@@ -8,7 +8,6 @@ from fractions import Fraction
 from functools import partial
 from pathlib import Path
 
-import igraph
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -23,6 +22,8 @@ import gpucp
 from gpucp import Graph
 from gpucp.backend.host import HostDevice
 from gpucp.ids import NodeIds
+
+igraph = pytest.importorskip("igraph")
 
 ERRORS = (gpucp.InputError, gpucp.DeviceError, gpucp.ConvergenceError)
 N = 12
