@@ -42,10 +42,19 @@ def render_table(columns: Mapping[str, Sequence[Any]], style: str = "simple") ->
     """A table in one of tabulate's styles. "html" escapes every cell."""
     from tabulate import tabulate
 
-    cells = {name: [format_cell(value) for value in values] for name, values in columns.items()}
+    cells = {name: _format_column(values) for name, values in columns.items()}
     sides = ["left" if len(values) and isinstance(values[0], str) else "right" for values in columns.values()]
     has_rows = any(map(len, cells.values()))
     return str(tabulate(cells, "keys", style, disable_numparse=True, colalign=sides if has_rows else None))
+
+
+def _format_column(values: Sequence[Any]) -> list[str]:
+    """Shares and other small numbers get as many decimals as each other, up to four, so that they line up."""
+    numbers = [value for value in values if isinstance(value, float) and value == value]
+    if not numbers or not 0.001 <= max(map(abs, numbers)) < 10:
+        return [format_cell(value) for value in values]
+    decimals = max(len(f"{number:.4f}".rstrip("0").partition(".")[2]) for number in numbers)
+    return [f"{v:.{decimals}f}" if isinstance(v, float) and v == v else format_cell(v) for v in values]
 
 
 def format_cell(value: Any) -> str:
