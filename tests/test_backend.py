@@ -13,8 +13,9 @@ import pytest
 
 from gpucp import backend
 from gpucp.backend import Grid, device_of, get_device, team_for, to_host
+from gpucp.backend.cuda import COMPILED_AHEAD, plan_for_gpu
 from gpucp.backend.host import HostDevice
-from gpucp.backend.sources import kernel_folder
+from gpucp.backend.sources import kernel_files, kernel_folder
 from gpucp.errors import DeviceError, InputError
 from gpucp.ragged import Ragged
 from tests.support import builds, mock_cupy
@@ -166,6 +167,20 @@ def test_the_launcher_refuses_what_the_signature_does(device, checks):
             echo(device, checks, **changes)
     with pytest.raises(TypeError, match=r"missing or unknown arguments \['finished'\]"):
         device.launch(f"{checks}.spin", Grid(1), rounds=1)
+
+
+def test_teams_with_scratch_fill_the_gpu_within_its_memory(mock_cuda, monkeypatch):
+    def teams(team, scratch):
+        return mock_cuda._teams(plan_for_gpu(Grid(10**5, team=team, scratch=(scratch,))))
+
+    monkeypatch.setattr(mock_cuda, "free_memory", lambda: 2**36)
+    assert [teams(32, 0), teams(32, 64), teams(512, 64)] == [10**5, 132 * 32, 132 * 4]
+    assert [teams(32, 2**power) for power in (23, 26, 30)] == [512, 132, 32]
+
+
+def test_slow_files_are_compiled_before_their_first_launch(mock_cuda):
+    assert set(COMPILED_AHEAD) <= set(kernel_files())
+    assert [mock_cuda._compiling[file].exception() for file in COMPILED_AHEAD] == [None] * len(COMPILED_AHEAD)
 
 
 def test_an_array_of_the_other_device_is_refused(mock_cuda, checks):

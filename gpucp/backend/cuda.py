@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import exportable, is_on_gpu, to_host
 from gpucp.backend.launch import Grid, Plan, plan_launch
-from gpucp.backend.sources import joined_source
+from gpucp.backend.sources import joined_source, signatures
 from gpucp.errors import DeviceError
 
 # Line numbers cost no speed, and let compute-sanitizer and the profiler name the source.
@@ -22,6 +23,10 @@ TEAMS_PER_MULTIPROCESSOR = 8
 # The most that one multiprocessor holds at a time.
 RESIDENT_TEAMS, RESIDENT_LANES = 32, 2048
 MAX_BLOCKS = 2**31 - 1
+# CuPy's pool keeps a launch's scratch, so past this much a multiprocessor gets only one team.
+AMPLE_SCRATCH = 2**32
+# Of the files that a study is likely to need, those that take longest to compile.
+COMPILED_AHEAD = ("linear", "quantiles", "referral_waves", "waves")
 INSTALL_HINT = 'install CuPy with pip install ".[cuda12]" or ".[cuda13]", matching the driver that nvidia-smi shows'
 
 
@@ -34,6 +39,7 @@ class CudaDevice(Device):
         except ImportError as error:
             raise DeviceError(f"CuPy cannot be imported: {INSTALL_HINT}") from error
         self.xp = cupy
+        self._compiling: dict[str, Future[None]] = {}
         try:
             self.multiprocessors: int = cupy.cuda.Device().attributes["MultiProcessorCount"]
             self.concurrent_teams = self.multiprocessors * TEAMS_PER_MULTIPROCESSOR
@@ -41,12 +47,24 @@ class CudaDevice(Device):
         except Exception as error:  # the driver, the runtime and NVRTC each have their own errors
             reason = str(error).partition("\n")[0]
             raise DeviceError(f"CuPy cannot run a kernel ({reason}): check the GPU, and {INSTALL_HINT}") from error
+        self._compile_ahead(cupy.cuda.Device().id)
 
     def _try_a_kernel(self) -> None:
         """One of CuPy's own kernels, which need the toolkit's headers, then one of ours."""
         offsets, segments = self.xp.arange(2, dtype="int64"), self.xp.empty(1, "int32")
         self.launch("ragged.label_segments", Grid(1), offsets=offsets, n_segments=1, segments=segments)
         self.synchronize()
+
+    def _compile_ahead(self, device_id: int) -> None:
+        """NVRTC releases the GIL, so these compile while the data loads. A failure shows at the file's launch."""
+
+        def compile_file(file: str) -> None:
+            with self.xp.cuda.Device(device_id):  # a new thread starts on device 0
+                _kernel(self.xp, file, next(iter(signatures(file))))
+
+        pool = ThreadPoolExecutor(len(COMPILED_AHEAD), thread_name_prefix="gpucp-nvrtc")
+        self._compiling = {file: pool.submit(compile_file, file) for file in COMPILED_AHEAD}
+        pool.shutdown(wait=False)
 
     def describe(self) -> str:
         properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)
@@ -70,12 +88,20 @@ class CudaDevice(Device):
     def _plan(self, grid: Grid) -> Plan:
         return plan_for_gpu(grid)
 
-    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
-        teams = min(plan.tasks, MAX_BLOCKS)
-        if plan.global_bytes:
-            teams = min(teams, self.multiprocessors * min(RESIDENT_TEAMS, RESIDENT_LANES // plan.team))
+    def _teams(self, plan: Plan) -> int:
+        """One for each task, unless each needs global scratch."""
+        if not plan.global_bytes:
+            return min(plan.tasks, MAX_BLOCKS)
+        resident = self.multiprocessors * min(RESIDENT_TEAMS, RESIDENT_LANES // plan.team)
+        teams = min(plan.tasks, resident, max(AMPLE_SCRATCH // plan.global_bytes, self.multiprocessors))
         if teams * plan.global_bytes > 2**28:
             teams = max(1, min(teams, self.free_memory() // 2 // plan.global_bytes))
+        return teams
+
+    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
+        if file in self._compiling:
+            wait([self._compiling[file]])
+        teams = self._teams(plan)
         # The pool is ordered by stream, so this may be freed as soon as the launch is queued.
         scratch = self.xp.empty(teams * plan.global_bytes, "uint8")
         kernel = _kernel(self.xp, file, name)

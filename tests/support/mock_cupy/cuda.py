@@ -1,6 +1,7 @@
 """The stand-in's `cupy.cuda` and `RawModule`: an H100's attributes, with kernels run by the host libraries."""
 
 import re
+from contextlib import AbstractContextManager
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,9 +18,14 @@ SHARED_MEMORY = 48 * 1024
 FREE_BYTES = 4 * 2**30
 
 
-class Device:
-    id = 0
+class Device(AbstractContextManager):
     attributes = {"MultiProcessorCount": MULTIPROCESSORS}  # noqa: RUF012
+
+    def __init__(self, device=0):
+        self.id = device
+
+    def __exit__(self, *error):
+        pass
 
     @property
     def mem_info(self):
