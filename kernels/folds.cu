@@ -15,11 +15,7 @@ KERNEL(draw_distinct, i64 population, i64 size, u64 seed, i64 first_replicate, i
     seen.clear();
     for (i64 missing = complement ? population - size : size, used = 0; missing > 0;) {
       i64 fresh = 0;
-      for (i64 draw : team.range(used, used + missing)) {
-        const i64 value = stream.below(draw, population);
-        const u64 bit = 1ULL << (value % 64);
-        fresh += !(team.set_bits(&seen.words[value / 64], bit) & bit);
-      }
+      for (i64 draw : team.range(used, used + missing)) fresh += seen.insert(stream.below(draw, population));
       used += missing;
       missing -= team.sum(fresh);
     }

@@ -83,7 +83,6 @@ struct Problem {
     }
     for (i64 i : team.range(count, padded))
       for (i64 j = 0; j < width(); ++j) tile[j * TILE_STRIDE + i] = 0;
-    team.sync();
   }
 };
 
@@ -104,6 +103,7 @@ DEVICE void cross_products(const Team& team, const Problem& problem, Span span, 
   for (i64 first = span.begin; first < span.end; first += TILE) {
     const i64 count = smaller(TILE, span.end - first), padded = divide_up(count, PARTIAL_SUMS) * PARTIAL_SUMS;
     problem.load(team, first, count, padded, tile);
+    team.sync();  // not in `load`, where __restrict__ would let a store move past it
     for (i64 a = 0, b = team.lane();; b += team.size()) {
       while (b > a) b -= ++a;
       if (a >= width) break;

@@ -8,6 +8,12 @@
 
 constexpr int RADIX_BITS = 9, RADIX_BINS = 1 << RADIX_BITS;
 
+// For a count below 2^32. A GPU's shared memory adds 64-bit words by a loop, which equal digits retry.
+DEVICE void count_one(i64* count) {
+  if (ONE_LANE) ++*count;
+  else atomic_add((u32*)count, 1u);
+}
+
 // Gives each active lane of a squad the next place in its digit's bin, in lane order.
 DEVICE i64 claim_in_order(i64* bins, u32 digit, bool active, int site = HERE) {
   if (ONE_LANE) return bins[digit]++;
@@ -33,7 +39,7 @@ template <class Digit, class Move> DEVICE void radix_pass(i64 n, Digit digit, Mo
   i64* own = bins + Team::squad_index() * RADIX_BINS;
 
   Squad::fill(own, RADIX_BINS, 0LL);
-  for (i64 i : Squad::range(slice)) Squad::add(&own[digit(i)], 1LL);
+  for (i64 i : Squad::range(slice)) count_one(&own[digit(i)]);
   Team::sync();
   auto bin = [&](i64 index) -> i64& { return bins[index % squads * RADIX_BINS + index / squads]; };
   Team::prefix_sums<i64>(squads * RADIX_BINS, bin, [&](i64 index, i64 before) { bin(index) = before; });
