@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Grid, divide_up, team_for
-from gpucp.backend.launch import WARP
+from gpucp.backend.cuda import SHARED_LIMIT
+from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.models.base import Model
 from gpucp.models.binning import MAX_BINS, MAX_TEAM, bin_features
@@ -28,6 +29,8 @@ QUANTILE_DRAWS = 400
 MIN_LEAF_DRAWS = 4
 IN_BAG_SHARE = 1 - 1 / math.e
 ITEM_BYTES, NODE_BYTES, FORK_BYTES, BIN_BYTES = 16, 32, 8, 16
+# Four pieces of a team's fast scratch are rounded up.
+PADDING_BYTES = 4 * SCRATCH_ALIGNMENT
 
 
 @dataclass(eq=False)
@@ -130,8 +133,12 @@ class Forest(Model):
         forks, leaves = xp.zeros(2 * total_slots, np.uint64), xp.zeros((total_slots, leaf_width), np.float64)
         gini_bytes = (4 * n_classes * MAX_BINS, 4 * n_classes, 4 * n_classes, 16 * MAX_BINS) if n_classes else ()
         squad_bytes = (*gini_bytes, BIN_BYTES * MAX_BINS, MAX_BINS, MAX_BINS, 4 * n_features)
+        # A smaller team whose histograms stay in shared memory, if that leaves no multiprocessor idle.
+        squads, in_shared = team // WARP, (SHARED_LIMIT - PADDING_BYTES) // sum(squad_bytes)
+        if in_shared and tasks >= device.concurrent_teams:
+            squads = min(squads, in_shared)
         grid = Grid(
-            tasks, team=team, fast=(*(team // WARP * piece for piece in squad_bytes), 4),
+            tasks, team=squads * WARP, fast=(*(squads * piece for piece in squad_bytes), 4),
             scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * max_slots),
         )  # fmt: skip
         device.launch(
