@@ -60,6 +60,13 @@ struct Triangle {
   }
 };
 
+// Zeroes a block of inner products that are all no more than rounding, which spares `mix` its panel.
+DEVICE void drop_if_negligible(f64* block, const f64* lengths, f64 rounding) {
+  for (int entry = 0; entry < BLOCK; ++entry)
+    if (fabs(block[entry]) > rounding * lengths[entry % PANEL]) return;
+  for (int entry = 0; entry < BLOCK; ++entry) block[entry] = 0;
+}
+
 // One pass of orthonormalising panel `target` against those before it. After every pass the
 // product that made it equals the basis times `projected[source]`, including the `known` parts that
 // `multiply` took out. A slot is `rough` if it needs another pass.
@@ -83,6 +90,9 @@ KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels
     sum_crosses(crosses, segment(tile_offsets, slot), n_panels, target + 1, sums);
     const f64* gram = sums + target * BLOCK;
     for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
+    team.sync();
+    for (i64 panel : team.range(target)) drop_if_negligible(sums + panel * BLOCK, triangle.lengths, rounding);
+    team.sync();
     for (i64 entry : team.range(BLOCK)) {
       const int j = entry / PANEL, l = entry % PANEL;
       f64 rest = gram[entry];

@@ -84,6 +84,12 @@ DEVICE void multiply_rows(const Turn* turns, i64 n_turns, const Index* packed, c
   Team::sync();
 }
 
+DEVICE bool is_zero(const f64* block) {
+  for (int entry = 0; entry < BLOCK; ++entry)
+    if (block[entry] != 0) return false;
+  return true;
+}
+
 // Strip by strip through scratch, because the outputs may be among the inputs.
 template <class Real>
 DEVICE void mix_rows(Panels<Real> panels, Span rows, i64 n_inputs, Span outputs, const f64* weights, i64 n_panels,
@@ -95,6 +101,7 @@ DEVICE void mix_rows(Panels<Real> panels, Span rows, i64 n_inputs, Span outputs,
       for (i64 i : Team::range(n_rows * PANEL)) sums[i] = 0;
       for (i64 input = 0; input < n_inputs; ++input) {
         const f64* block = weights + (output * n_panels + input) * BLOCK;
+        if (is_zero(block)) continue;
         add_product(panels[input] + begin * PANEL, [&](int i, int j) { return block[i * PANEL + j]; }, n_rows, sums);
       }
     }

@@ -9,8 +9,9 @@ constexpr int PANEL = 4, BLOCK = PANEL * PANEL;
 constexpr int OWNED = ONE_LANE ? PANEL : 1;  // entries of a row that one lane holds
 constexpr int SHARERS = PANEL / OWNED;       // lanes that hold one row
 constexpr int SQUAD_ROWS = WARP / SHARERS;
-constexpr int CHUNK = 8;  // lists of rows are padded to a multiple of this
-constexpr int SPACING = 2;  // and hold this times each row's number, which x86 scales to an address for free
+// A list of rows is padded to whole chunks. It holds multiples of their numbers, so that on x86 the load
+// itself scales an entry to an address.
+constexpr int CHUNK = 8, SPACING = 2;
 constexpr i64 BYTES_AHEAD = 4096;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 
@@ -85,19 +86,20 @@ template <class Real, class Index> DEVICE Part<Real> sum_rows(const Real* panel,
 template <class Real> struct Slice {
   static constexpr int SIZE = ONE_LANE ? 32 / sizeof(Real) : 1;
   typedef typename Entries<Real, SIZE>::Type Own;
+  Own own;
 
   // The slices of some rows, both of whose ends are even.
   DEVICE static Span of(Span rows) { return {rows.begin * PANEL / SIZE, rows.end * PANEL / SIZE}; }
   DEVICE static int column(int entry) { return (Team::lane() * SIZE + entry) % PANEL; }
 
-  DEVICE static Own partners(const Own* slices, i64 at, int flip) {
+  DEVICE static Slice partners(const Own* slices, i64 at, int flip) {
     if constexpr (SIZE == 1) {
-      return slices[at ^ flip];
+      return {slices[at ^ flip]};
     } else {
-      const Own own = slices[at];
+      const Own entries = slices[at];
       Own flipped = {};
-      for (int entry = 0; entry < SIZE; ++entry) flipped[entry] = own[entry ^ flip];
-      return flipped;
+      for (int entry = 0; entry < SIZE; ++entry) flipped[entry] = entries[entry ^ flip];
+      return {flipped};
     }
   }
 };
@@ -113,7 +115,7 @@ template <class Real> DEVICE void cross(const Real* left, const Real* right, Spa
     const i64 end = smaller(begin + 2 * RUN * WARP, slices.end);
     Own sums[2][PANEL] = {};  // two sets, because one would wait on its own additions
     const auto add = [&](int set, i64 at) {
-      for (int flip = 0; flip < PANEL; ++flip) sums[set][flip] += rights[at] * Slice::partners(lefts, at, flip);
+      for (int flip = 0; flip < PANEL; ++flip) sums[set][flip] += rights[at] * Slice::partners(lefts, at, flip).own;
     };
     i64 at = begin + Squad::lane();
     for (; at + WARP < end; at += 2 * WARP) prefetch_ahead(lefts + at), add(0, at), add(1, at + WARP);
@@ -155,7 +157,7 @@ DEVICE void add_product(const Real* __restrict__ panel, Weight weight, i64 n_row
   for (i64 at : Team::range(Slice::of({0, n_rows}))) {
     prefetch_ahead((const Own*)panel + at);
     Own sum = ((Own*)sums)[at];
-    for (int flip = 0; flip < PANEL; ++flip) sum += weights[flip] * Slice::partners((const Own*)panel, at, flip);
+    for (int flip = 0; flip < PANEL; ++flip) sum += weights[flip] * Slice::partners((const Own*)panel, at, flip).own;
     ((Own*)sums)[at] = sum;
   }
 }

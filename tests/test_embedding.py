@@ -102,10 +102,10 @@ def test_more_copies_than_a_narrow_block_has_columns(device, copies, d):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_near_copies_do_not_hide_each_other(seed):
-    # Tails of different lengths move a clique's eigenvalue by 100 tolerances, by one, or by far less.
+    # Tails of different lengths move a clique's eigenvalue by 70 tolerances, by about one, or by far less.
     parts = [nx.lollipop_graph(12, tail) for tail in (0, 1, 2, 3, 4, 5, 6, 7)]
     matrix = adjacency(union([*parts, nx.gnm_random_graph(200, 900, seed=seed)]))
-    assert_embeds(matrix, 8)
+    np.testing.assert_allclose(embedded(matrix, 8).eigenvalues, np.linalg.eigvalsh(matrix)[:-9:-1], rtol=1e-5)
 
 
 def test_a_positive_value_is_not_passed_over_for_converging_later(device):
@@ -156,6 +156,12 @@ def test_lanczos_with_tiles_and_a_restart(device, monkeypatch, tolerance, compac
     monkeypatch.setattr(basis, "TILE_COST", 1024)
     monkeypatch.setattr(basis.Shape, "of", lambda d, width, dtype: basis.Shape(1, 1, 3, np.dtype(dtype)))
     assert_embeds(with_hub(51, 200, False).toarray(), 1, tolerance=tolerance)
+
+
+@pytest.mark.lanes
+def test_lanczos_chooses_within_a_repeated_eigenspace(device, monkeypatch):
+    monkeypatch.setattr(embedding, "DENSE_ROWS", 0)
+    assert_embeds(adjacency(union([nx.complete_graph(11)] * 3)), 2)
 
 
 @pytest.mark.parametrize("n", [pytest.param(2100, marks=pytest.mark.lanes), 2**15 - 2, 2**15 - 1, 35_000])

@@ -38,9 +38,8 @@ class Shape:
 
     @classmethod
     def of(cls, d: int, width: int, dtype: DTypeLike) -> Shape:
-        wanted = max(divide_up(d, PANEL), width)
-        kept = width * divide_up(2 * wanted, width)
-        return cls(width, kept, kept + max(7 * width, 2 * wanted), np.dtype(dtype))
+        kept = width * max(divide_up(2 * d, width * PANEL), 2)
+        return cls(width, kept, kept + max(7 * width, kept), np.dtype(dtype))
 
     @property
     def n_panels(self) -> int:
