@@ -17,6 +17,10 @@ class InputError(ValueError):
         super().__init__(" ".join(line.strip() for line in message.splitlines()))
 
 
+class TooLargeError(InputError, MemoryError):
+    """Refused before allocating. A study takes it as it takes running out of memory, and tries less."""
+
+
 class DeviceError(RuntimeError):
     """The requested device cannot run."""
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, team_for
+from gpucp.backend import Array, Grid
 from gpucp.edges import check_flag
 from gpucp.embedding import embed
 from gpucp.errors import InputError, check_count
@@ -85,7 +85,7 @@ def column_means(rows: Ragged) -> Array:
     """For each segment and column, the mean of what is not NaN, or 0."""
     width = rows.values.shape[1]
     means: Array = rows.device.xp.empty((len(rows), width))
-    grid = Grid(len(rows) * width, team=team_for(len(rows.values) / len(rows)))
+    grid = Grid(len(rows) * width, team=128)  # a team that followed the batch would change the sums' rounding
     rows.device.launch("features.column_means", grid, offsets=rows.offsets, rows=rows.values, width=width, means=means)
     return means
 

@@ -56,7 +56,7 @@ class Population:
     @cached_property
     def has_gaps(self) -> bool:
         """Whether any covariate is missing."""
-        return bool(self.device.xp.isnan(self.X).any())
+        return bool(self.device.xp.isnan(self.X).sum())  # CuPy takes seconds to compile `any`
 
     @cached_property
     def has_every_row(self) -> bool:

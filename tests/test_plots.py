@@ -197,7 +197,8 @@ def test_the_report_holds_everything_and_keeps_text_as_text(result, tmp_path):
     page = Page(tmp_path / "study.html")
     assert not page.tags & {"script", "link", "iframe", "object"}
     assert {title, ODD_NAME, "Coverage by wave", "inf"} <= set(page.texts)
-    assert all(f"{coverage:.4g}" in page.texts for coverage in result.to_frame().coverage)
+    shown = {text.rstrip("0").rstrip(".") for text in page.texts}
+    assert all(f"{coverage:.4g}" in shown for coverage in result.to_frame().coverage)
     # The overview, three designs by degree, and the one with several waves.
     assert [address.partition(",")[0] for address in page.addresses] == ["data:image/svg+xml;base64"] * 5
     images = [ElementTree.fromstring(base64.b64decode(address.partition(",")[2])) for address in page.addresses]

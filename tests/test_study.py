@@ -94,7 +94,9 @@ def test_running_out_of_memory_shrinks_the_chunk(monkeypatch):
 
     def run_within_limit(first, count):
         if count > limit:
-            raise MemoryError("no room")
+            if count % 2:
+                raise MemoryError("no room")
+            replicates.device.check_fits(2**60, "the chunk")
         return run(first, count)
 
     monkeypatch.setattr(replicates, "run", run_within_limit)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from gpucp.backend.launch import Grid, Plan
 from gpucp.backend.sources import Parameter, signatures
-from gpucp.errors import InputError
+from gpucp.errors import TooLargeError
 
 # A NumPy array on the CPU and a CuPy array on the GPU.
 Array: TypeAlias = NDArray[Any]
@@ -91,6 +91,6 @@ class Device(ABC):
         """Refuse an allocation that cannot succeed, before trying it."""
         # Asking for the free memory costs more than a small allocation does.
         if n_bytes > 2**26 and n_bytes > (free := self.free_memory()):
-            raise InputError(
+            raise TooLargeError(
                 f"{what} would need {n_bytes / 1e9:,.1f} GB; the {self.name} has {free / 1e9:,.1f} GB free"
             )
