@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from functools import cached_property
 from importlib import import_module
 from typing import Any, TypeVar
@@ -298,7 +299,8 @@ def _read_only(array: MaybeArray) -> MaybeArray:
 
 
 def _unpickle(csr: Csr, device: str, *description: Any) -> Graph:
-    return Graph._of(get_device(device).move(csr), *description)
+    # NumPy asks for huge pages for its own arrays and not for a pickle's, which halves the time of a walk.
+    return Graph._of(get_device(device).move(deepcopy(csr)), *description)
 
 
 def _interop() -> Any:

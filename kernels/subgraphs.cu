@@ -23,16 +23,19 @@ struct MemberSet {
     bitmap.clear();
   }
 
+  DEVICE bool opens_word(i64 rank) const { return rank == 0 || nodes[rank - 1] / 64 != nodes[rank] / 64; }
+
   // Touches only the words of the old and the new members, so a small set is cheap in a large graph.
   DEVICE void load(const i32* members, i64 count) {
     if (members == nodes) return;
     Team::sync();
-    for (i64 rank : Team::range(size)) bitmap.words[nodes[rank] / 64] = 0;
+    for (i64 rank : Team::range(size))
+      if (opens_word(rank)) bitmap.words[nodes[rank] / 64] = 0;
     Team::sync();
     nodes = members, size = count;
     for (i64 rank : Team::range(size)) {
       bitmap.insert(nodes[rank]);
-      if (rank == 0 || nodes[rank - 1] / 64 != nodes[rank] / 64) first_ranks[nodes[rank] / 64] = rank;
+      if (opens_word(rank)) first_ranks[nodes[rank] / 64] = rank;
     }
     Team::sync();
   }

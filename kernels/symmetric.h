@@ -81,7 +81,7 @@ struct SymmetricEigen {
     Team::sync();
     for (i64 k = 0; k + 1 < n; ++k) {
       const i64 size = n - k - 1;
-      f64* __restrict__ v = matrix + k * n + k + 1;
+      f64* v = matrix + k * n + k + 1;
       const f64 head = v[0], tail = dot<Team>(v + 1, v + 1, size - 1);
       const bool reduced = tail < NEGLIGIBLE;
       const f64 length = copysign(sqrt(head * head + tail), head);

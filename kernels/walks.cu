@@ -5,12 +5,21 @@
 // Step t of a chain depends only on (seed, replicate, chain, t) and on where the walker stands.
 #include "random.h"
 
-constexpr int WALKERS = 64, TILE_STEPS = 32;
+constexpr int WALKERS = 128, TILE_STEPS = 32;
 constexpr int TILE_PITCH = TILE_STEPS + 1;  // spreads a column over the banks of shared memory
 constexpr i64 STAY = -1;
 
+// A lone lane also fetches the row that a walker will stand on, some turns before it is read.
+DEVICE void prefetch_coming_row(const i64* indptr, const i32* indices, const i64* arcs, i64 walker, i64 group) {
+  constexpr i64 TURNS_AHEAD = 12;
+  if (!ONE_LANE || group <= TURNS_AHEAD) return;
+  const i64 arc = arcs[walker + TURNS_AHEAD - (walker + TURNS_AHEAD < group ? 0 : group)];
+  if (arc != STAY) prefetch(indptr + indices[arc]);
+}
+
 // Takes steps [first_step, end_step) from `positions`, and updates them. Visit t is the position
-// before step t, and `visits` has a row for each walker that starts at visit `burn_in`.
+// before step t, and `visits` has a row for each walker that starts at visit `burn_in`. A task's share
+// is at most WALKERS.
 KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains, u64 seed, i64 first_replicate,
        i64 first_step, i64 end_step, i64 burn_in, i64 length, i32* positions, i32* visits) {
   Arena fast = team.fast_scratch();
@@ -21,7 +30,7 @@ KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains
   const auto position = [=](i64 walker) { return arcs[walker] == STAY ? nodes[walker] : indices[arcs[walker]]; };
 
   for (i64 task : team.tasks()) {
-    const i64 first = task * WALKERS, group = smaller<i64>(WALKERS, n_walkers - first);
+    const i64 first = team.share(task, n_walkers).begin, group = team.share(task, n_walkers).size();
     for (i64 walker : team.range(group)) {
       nodes[walker] = positions[first + walker];
       arcs[walker] = STAY;
@@ -31,6 +40,7 @@ KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains
       const i64 steps = smaller<i64>(TILE_STEPS, end_step - base);
       for (i64 step = 0; step < steps; ++step)
         for (i64 walker : team.range(group)) {
+          prefetch_coming_row(indptr, indices, arcs, walker, group);
           const i32 node = tile[walker * TILE_PITCH + step] = nodes[walker] = position(walker);
           const Span row = segment(indptr, node);
           const i64 arc = row.begin + streams[walker].below(base + step, row.size());

@@ -11,9 +11,10 @@ from gpucp.errors import InputError, check_count
 from gpucp.graph import Graph, check_graph
 from gpucp.streams import Streams
 
-WALKERS, TILE_PITCH = 64, 33  # as in kernels/walks.cu
+WALKERS, TILE_PITCH = 128, 33  # as in kernels/walks.cu
+FEWEST_WALKERS = 64  # below which a team's cache misses no longer overlap
 # Keeps a task short, so that Ctrl-C stops a long walk.
-STEPS_PER_LAUNCH = 2**17
+STEPS_PER_LAUNCH = 2**16
 
 
 def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Streams) -> Array:
@@ -28,7 +29,8 @@ def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Stream
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
     positions = starts.copy()
     pieces = (4 * WALKERS * TILE_PITCH, 4 * WALKERS, 8 * WALKERS, 8 * WALKERS)
-    grid = Grid(divide_up(starts.size, WALKERS), team=WALKERS, fast=pieces)
+    tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
+    grid = Grid(tasks, team=WALKERS, fast=pieces)
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
         device.launch(
             "walks.advance", grid,

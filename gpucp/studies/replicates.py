@@ -27,7 +27,7 @@ from gpucp.walk_folds import Walks
 DEGREE_BAND_BASE = 4
 # The last axis of a tally.
 TESTS, COVERED, INFINITE, WIDTH_SUM = range(4)
-BYTES_PER_ROW = 96
+BYTES_PER_ROW = 48
 
 # Host arrays by name, each with a first axis of replicates.
 Records = dict[str, Array]
@@ -116,7 +116,7 @@ class Replicates:
             wanted, classes = estimator.network_features(), population.table.classes
             outputs = len(estimator.levels()) * (1 if classes is None else len(classes))
             width = population.X.shape[1] * (1 + wanted.neighbor_covariates) + 2 * wanted.embedding + outputs
-            needed = rows * (BYTES_PER_ROW + 24 * width)
+            needed = rows * (BYTES_PER_ROW + 16 * width)
             if not isinstance(estimator.model, Predictions):
                 needed += rows * as_model(estimator.model).bytes_per_training_row(width) * outputs // 2
             if isinstance(batch, Members) and wanted.names():
