@@ -17,6 +17,9 @@ from gpucp.streams import Streams
 from gpucp.subgraphs import induce, induced_degrees
 from gpucp.walk_folds import Walks
 
+# Coverage does not depend on a feature's accuracy, and widths cannot tell this from exact.
+EMBEDDING_TOLERANCE = 1e-4
+
 
 @dataclass(frozen=True)
 class NetworkFeatures:
@@ -110,7 +113,7 @@ def _member_features(
     if wanted.degree:
         blocks.append(subgraphs.degrees.astype(np.float64)[:, None])
     if wanted.embedding:
-        blocks.append(embed(subgraphs, wanted.embedding, streams).positions)
+        blocks.append(embed(subgraphs, wanted.embedding, streams, EMBEDDING_TOLERANCE).positions)
     if wanted.neighbor_covariates:
         blocks.append(subgraphs.neighbor_means(members.gather(population.X).values, None))
     if train_targets is not None:

@@ -4,11 +4,13 @@
 // Row i is the covariates of nodes[i], then the network features at positions[i] % period.
 KERNEL(gather_rows, const i32* nodes, i64 n_rows, const f64* covariates, i64 n_covariates, const i64* positions,
        i64 period, const f64* network, i64 n_network, f64* rows) {
-  constexpr i64 LOOK_AHEAD = 24;
+  constexpr i64 LOOK_AHEAD = 48;
   const i64 width = n_covariates + n_network;
   for (i64 task : team.tasks())
     for (i64 row : team.range(team.share(task, n_rows))) {
-      prefetch(covariates + nodes[smaller(row + LOOK_AHEAD, n_rows - 1)] * n_covariates);
+      const f64* coming = covariates + nodes[smaller(row + LOOK_AHEAD, n_rows - 1)] * n_covariates;
+      prefetch(coming);
+      prefetch(coming + larger(n_covariates - 1, 0LL));
       const f64* own = covariates + nodes[row] * n_covariates;
       const i64 position = n_network ? positions[row] : 0;
       const f64* local = network + (position < period ? position : position % period) * n_network;

@@ -62,6 +62,9 @@ KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, cons
   }
 }
 
+// To about 11 digits, for x >= 0, in a third of expm1's time.
+DEVICE f64 quick_expm1(f64 x) { return x < 1e-5 ? x + x * x / 2 : exp(x) - 1; }
+
 // Each node's odds of being missed by the m calibration visits to its component, whose degrees sum
 // to its volume: 1 / expm1(m * degree / volume).
 KERNEL(missed_odds, const i64* offsets, const i32* nodes, const i32* visits, const i64* chain_offsets,
@@ -78,7 +81,7 @@ KERNEL(missed_odds, const i64* offsets, const i32* nodes, const i32* visits, con
           if (components[visits[chain_offsets[chain]]] == component) m += chain_offsets[chain + 1] - cuts[chain];
         rate = m / volumes[component];
       }
-      odds[i] = 1 / expm1(rate * degrees[nodes[i]]);
+      odds[i] = 1 / quick_expm1(rate * degrees[nodes[i]]);
     }
   }
 }
@@ -90,6 +93,7 @@ KERNEL(block_moments, const i32* visits, const i64* chain_offsets, const f64* st
     for (i64 block : team.range(n_blocks)) {
       f64 count = 0, sum = 0, squares = 0;
       for (i64 i = span.size() * block / n_blocks; i < span.size() * (block + 1) / n_blocks; ++i) {
+        prefetch(statistic + visits[smaller(span.begin + i + 32, span.end - 1)]);
         const f64 value = statistic[visits[span.begin + i]];
         if (value != value) continue;
         count += 1;
