@@ -7,14 +7,11 @@
 
 constexpr int WALKERS = 128, TILE_STEPS = 32;
 constexpr int TILE_PITCH = TILE_STEPS + 1;  // spreads a column over the banks of shared memory
-constexpr i64 STAY = -1;
 
 // A lone lane also fetches the row that a walker will stand on, some turns before it is read.
-DEVICE void prefetch_coming_row(const i64* indptr, const i32* indices, const i64* arcs, i64 walker, i64 group) {
-  constexpr i64 TURNS_AHEAD = 12;
-  if (!ONE_LANE || group <= TURNS_AHEAD) return;
-  const i64 arc = arcs[walker + TURNS_AHEAD - (walker + TURNS_AHEAD < group ? 0 : group)];
-  if (arc != STAY) prefetch(indptr + indices[arc]);
+DEVICE void prefetch_coming_row(const i64* indptr, const i32* const* places, u64 walker) {
+  constexpr u64 TURNS_AHEAD = 12;
+  if (ONE_LANE) prefetch(indptr + *places[(walker + TURNS_AHEAD) % WALKERS]);
 }
 
 // Takes steps [first_step, end_step) from `positions`, and updates them. Visit t is the position
@@ -24,28 +21,25 @@ KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains
        i64 first_step, i64 end_step, i64 burn_in, i64 length, i32* positions, i32* visits) {
   Arena fast = team.fast_scratch();
   i32* tile = fast.take<i32>(WALKERS * TILE_PITCH);
-  i32* nodes = fast.take<i32>(WALKERS);
-  i64* arcs = fast.take<i64>(WALKERS);
+  const i32** places = fast.take<const i32*>(WALKERS);  // where to read each walker's node
   Stream* streams = fast.take<Stream>(WALKERS);
-  const auto position = [=](i64 walker) { return arcs[walker] == STAY ? nodes[walker] : indices[arcs[walker]]; };
 
   for (i64 task : team.tasks()) {
     const i64 first = team.share(task, n_walkers).begin, group = team.share(task, n_walkers).size();
-    for (i64 walker : team.range(group)) {
-      nodes[walker] = positions[first + walker];
-      arcs[walker] = STAY;
+    if (!group) continue;
+    for (i64 walker : team.range(WALKERS)) {
+      places[walker] = positions + first + (walker < group ? walker : 0);
       streams[walker] = Stream(seed, first_replicate + (first + walker) / chains).part((first + walker) % chains);
     }
     for (i64 base = first_step; base < end_step; base += TILE_STEPS) {
       const i64 steps = smaller<i64>(TILE_STEPS, end_step - base);
       for (i64 step = 0; step < steps; ++step)
         for (i64 walker : team.range(group)) {
-          prefetch_coming_row(indptr, indices, arcs, walker, group);
-          const i32 node = tile[walker * TILE_PITCH + step] = nodes[walker] = position(walker);
-          const Span row = segment(indptr, node);
-          const i64 arc = row.begin + streams[walker].below(base + step, row.size());
-          prefetch(indices + arc);
-          arcs[walker] = row.size() ? arc : STAY;
+          prefetch_coming_row(indptr, places, walker);
+          const Span row = segment(indptr, tile[walker * TILE_PITCH + step] = *places[walker]);
+          const i32* arc = indices + row.begin + streams[walker].below(base + step, row.size());
+          prefetch(arc);
+          if (row.size()) places[walker] = arc;
         }
       team.sync();
       for (i64 walker : team.by_squad({0, group}))
@@ -53,6 +47,6 @@ KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains
           visits[(first + walker) * length + base + step - burn_in] = tile[walker * TILE_PITCH + step];
       team.sync();
     }
-    for (i64 walker : team.range(group)) positions[first + walker] = position(walker);
+    for (i64 walker : team.range(group)) positions[first + walker] = *places[walker];
   }
 }

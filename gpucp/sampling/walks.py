@@ -28,7 +28,7 @@ def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Stream
     device.check_fits(4 * starts.size * length, f"{starts.size:,} walks of {length:,} visits")
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
     positions = starts.copy()
-    pieces = (4 * WALKERS * TILE_PITCH, 4 * WALKERS, 8 * WALKERS, 8 * WALKERS)
+    pieces = (4 * WALKERS * TILE_PITCH, 8 * WALKERS, 8 * WALKERS)
     tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
     grid = Grid(tasks, team=WALKERS, fast=pieces)
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
