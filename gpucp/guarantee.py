@@ -39,7 +39,7 @@ class Guarantee:
         rule, effective, r_hat = None, np.nan, np.nan
         if isinstance(sample.batch, Walks):
             rule = sample.batch.rule
-            effective, r_hat = (float(values[0]) for values in sample.batch.mixing(population.target_ranks))
+            effective, r_hat = (float(values[0]) for values in sample.batch.mixing(population.bounded_target))
         return cls(
             sample.scope, rule, grouped, n_train, n_calibration, n_test, n_outside,
             tuple(population.table.feature_names), tuple(left_out), effective, r_hat,

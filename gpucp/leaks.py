@@ -18,11 +18,11 @@ CLEAR_DIFFERENCE = 4
 
 def refuse_copied_target(table: NodeTable) -> None:
     known = np.flatnonzero(~np.isnan(table.y))
-    if len(known) < FEWEST_TO_TELL or np.ptp(table.y[known]) == 0:
+    if len(known) < FEWEST_TO_TELL:
         return
     first = known[:FEWEST_TO_TELL]
     for column in np.flatnonzero((table.X[first] == table.y[first, None]).all(axis=0)):
-        if (table.X[known, column] == table.y[known]).all():
+        if (table.X[known, column] == table.y[known]).all() and np.ptp(table.y[known]) > 0:
             name = table.feature_names[column]
             raise InputError(f"the covariate {name!r} equals the target; choose the covariates with features")
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from gpucp.graph import Graph
     from gpucp.tables import NodeTable
 
+SCALE_SAMPLE = 4096
+
 
 class Status(IntEnum):
     """What is known of a node. The same values are in kernels/folds.h."""
@@ -69,14 +71,16 @@ class Population:
         return sums
 
     @cached_property
-    def target_ranks(self) -> Array:
-        """Each target's mid-rank, from -1/2 to 1/2: a statistic that heavy tails cannot dominate."""
+    def bounded_target(self) -> Array:
+        """The target squeezed into (-1, 1) around its median: a statistic that heavy tails cannot dominate."""
         y = self.table.y
-        known = ~np.isnan(y)
-        _, inverse, counts = np.unique(y[known], return_inverse=True, return_counts=True)
-        ranks = np.full(len(y), np.nan)
-        ranks[known] = ((np.cumsum(counts) - counts / 2) / max(known.sum(), 1) - 0.5)[inverse]
-        return self.device.asarray(ranks)
+        known = y[~np.isnan(y)]
+        some = known[:: len(known) // SCALE_SAMPLE + 1]
+        centre = np.median(some)
+        scale = np.median(np.abs(some - centre)) or np.abs(some - centre).max() or 1.0
+        squeezed: Array = self.y - float(centre)
+        squeezed /= abs(squeezed) + float(scale)
+        return squeezed
 
     @cached_property
     def labelled(self) -> Array:

@@ -74,6 +74,9 @@ KERNEL(missed_odds, const i64* offsets, const i32* nodes, const i32* visits, con
     i32 component = -1;
     f64 rate = 0;
     for (i64 i : team.range(segment(offsets, replicate))) {
+      const i32 coming = nodes[smaller(i + 24, offsets[replicate + 1] - 1)];
+      prefetch(components + coming);
+      prefetch(degrees + coming);
       if (components[nodes[i]] != component) {
         component = components[nodes[i]];
         i64 m = 0;

@@ -66,9 +66,6 @@ class Replicates:
         )
         starts = DEGREE_BAND_BASE ** np.arange(1, 16)
         self.degree_cuts = self.device.asarray(starts[starts <= inputs.graph.max_degree], np.int64)
-        self.degree_bands = self.device.xp.searchsorted(self.degree_cuts, inputs.graph.degrees, "right").astype(
-            np.int32
-        )
 
     def run(self, first: int, count: int) -> list[Records]:
         """The records of each estimator."""
@@ -78,7 +75,7 @@ class Replicates:
         self.bytes_per_replicate = max(needed // count + 1, self.bytes_per_replicate // 2)
         shared: Records = {"sample_size": to_host(batch.nodes.sizes)}
         if isinstance(batch, Walks):
-            shared["effective_visits"], shared["r_hat"] = batch.mixing(self.populations[0].target_ranks)
+            shared["effective_visits"], shared["r_hat"] = batch.mixing(self.populations[0].bounded_target)
         pairs = zip(self.inputs.estimators, self.populations, strict=True)
         return [shared | self._records(estimator, population, batch, streams) for estimator, population in pairs]
 
@@ -99,7 +96,8 @@ class Replicates:
 
         records = _fold_sizes(folds)
         records["median_width"] = np.stack([to_host(medians(widths)) for _, widths in by_level], axis=1)
-        records["by_degree"] = tallies(self.degree_bands.take(test.values), len(self.degree_cuts) + 1)
+        bands = self.device.xp.searchsorted(self.degree_cuts, population.graph.degrees.take(test.values), "right")
+        records["by_degree"] = tallies(bands.astype(np.int32), len(self.degree_cuts) + 1)
         if isinstance(batch, Members):
             waves = batch.waves[folds.test.positions]
             records["by_wave"] = tallies(waves, int(waves.max()) + 1 if len(waves) else 1)
