@@ -49,6 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.report or options.docs:
         problems = [problem for result in results for problem in report.problems(result)]
     if options.docs and not problems:
+        tables = report.markdown(results, with_kernels=settings.device == "cuda")
         DOCS.write_text(report.spliced(DOCS.read_text(), settings.device, tables))
     print(*problems or [f"No check failed. The results are in {options.out}."], sep="\n", file=sys.stderr)
     return 1 if problems else 0

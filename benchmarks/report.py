@@ -11,9 +11,9 @@ SMALLEST_KERNEL_SHARE = 0.03
 PEER_KINDS = {"over_gpu": "gpu", "over_cpu": "cpu"}
 
 
-def markdown(results: Sequence[Record]) -> str:
+def markdown(results: Sequence[Record], with_kernels: bool = True) -> str:
     """The tables of one device's results, which have one input each."""
-    parts = [part for result in results for part in _input_section(result)]
+    parts = [part for result in results for part in _input_section(result, with_kernels)]
     by_input = {result["input"]: result for result in results}
     if by_input.keys() >= {"twitch", "twitch10"}:
         parts += ["### Growth from Twitch size to ten times that", _growth(by_input["twitch"], by_input["twitch10"])]
@@ -44,7 +44,7 @@ def line(row: Record) -> str:
     return f"{times}  {'; '.join(_verdicts(row))}"
 
 
-def _input_section(result: Record) -> Iterator[str]:
+def _input_section(result: Record, with_kernels: bool) -> Iterator[str]:
     rows = result["rows"].values()
     yield f"### {result['name'][0].upper()}{result['name'][1:]}: {result['nodes']:,} nodes, {result['edges']:,} edges"
     yield _conditions(result)
@@ -53,7 +53,8 @@ def _input_section(result: Record) -> Iterator[str]:
         [_cells(row) for row in rows],
     )
     bandwidth = result["machine"]["copy_bytes_per_second"]
-    if kernels := [cells for name, row in result["rows"].items() for cells in _kernel_cells(name, row, bandwidth)]:
+    kernels = [cells for name, row in result["rows"].items() for cells in _kernel_cells(name, row, bandwidth)]
+    if kernels and with_kernels:
         yield f"Kernels, against a copy at {bandwidth / 1e9:,.0f} GB/s:"
         yield _table(["Row", "Kernel", "Launches", "Time", "Of the call", "Bytes", "GB/s", "Of the copy"], kernels)
 

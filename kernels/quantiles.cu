@@ -16,8 +16,9 @@ KERNEL(select_ranks, const i64* offsets, const f64* scores, const u64* levels, c
 }
 
 KERNEL(tabulate, const i64* offsets, const f64* scores, const f64* weights, u64 lowest_level, i64 longest,
-       u64* entries, i64* tables, u32* faults) {
-  tabulate_segments(team, offsets, scores, weights, lowest_level, longest, (Entry*)entries, (Table*)tables, faults);
+       u64* entries, i64* used, i64* tables, u32* faults) {
+  tabulate_segments(team, offsets, scores, weights, lowest_level, longest, (Entry*)entries, used, (Table*)tables,
+                    faults);
 }
 
 // How many entries are `early`, given that those come first.
@@ -41,12 +42,12 @@ DEVICE u64 units_short(const Table& table, f64 test_weight, u64 level) {
   return smaller((table.total + scale(test_weight)) * ((level + 1.0) * 0x1p-64), MOST_UNITS);
 }
 
-KERNEL(look_up_thresholds, const i64* offsets, const u64* entries, const i64* tables, const u64* levels, i64 n_levels,
+KERNEL(look_up_thresholds, const u64* entries, const i64* tables, const u64* levels, i64 n_levels,
        const f64* test_weights, const i32* test_segments, i64 n_tests, f64* thresholds, u32* faults) {
   for (i64 task : team.tasks())
     for (i64 test : team.range(team.share(task, n_tests))) {
       const Table table = ((const Table*)tables)[test_segments[test]];
-      const Entry* sorted = (const Entry*)entries + offsets[test_segments[test]];
+      const Entry* sorted = (const Entry*)entries + table.first;
       const f64 weight = checked_test_weight(test_weights, test, faults);
       for (i64 level = 0; level < n_levels; ++level) {
         const u64 short_by = units_short(table, weight, levels[level]);
@@ -56,13 +57,13 @@ KERNEL(look_up_thresholds, const i64* offsets, const u64* entries, const i64* ta
     }
 }
 
-KERNEL(look_up_p_values, const i64* offsets, const u64* entries, const i64* tables, const f64* test_scores,
+KERNEL(look_up_p_values, const u64* entries, const i64* tables, const f64* test_scores,
        i64 n_candidates, const f64* test_weights, const i32* test_segments, i64 n_tests, f64* p_values, u32* faults) {
   for (i64 task : team.tasks())
     for (i64 item : team.range(team.share(task, n_tests * n_candidates))) {
       const i64 test = item / n_candidates;
       const Table table = ((const Table*)tables)[test_segments[test]];
-      const Entry* sorted = (const Entry*)entries + offsets[test_segments[test]];
+      const Entry* sorted = (const Entry*)entries + table.first;
       const f64 score = test_scores[item], own = Scale(table.exponent)(checked_test_weight(test_weights, test, faults));
       if (score != score) atomic_or(faults, u32(NAN_SCORE));
       const i64 lower = count_early(sorted, table.entries, [&](Entry entry) { return entry.score < score; });

@@ -15,6 +15,7 @@ KERNEL(select_ranks, const i64* offsets, const f32* scores, const u64* levels, c
 }
 
 KERNEL(tabulate, const i64* offsets, const f32* scores, const f64* weights, u64 lowest_level, i64 longest,
-       u64* entries, i64* tables, u32* faults) {
-  tabulate_segments(team, offsets, scores, weights, lowest_level, longest, (Entry*)entries, (Table*)tables, faults);
+       u64* entries, i64* used, i64* tables, u32* faults) {
+  tabulate_segments(team, offsets, scores, weights, lowest_level, longest, (Entry*)entries, used, (Table*)tables,
+                    faults);
 }

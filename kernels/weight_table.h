@@ -2,7 +2,7 @@
 //
 // A segment's weights are scaled by a power of two and rounded up to whole units, so sums are exact
 // in any order. The scores that can be a threshold are sorted into entries of (score, units up to
-// and including it), stored from the segment's own offset.
+// and including it). Tables take their room from one counter, so the unused rest is never touched.
 #pragma once
 #include "ranks.h"
 #include "sort.h"
@@ -27,7 +27,7 @@ struct Entry {
   DEVICE bool operator<(const Entry& other) const { return score < other.score; }
 };
 struct Table {
-  i64 exponent, entries;
+  i64 exponent, first, entries;
   u64 total;
 };
 
@@ -70,7 +70,7 @@ template <class T> DEVICE Bins bins_for(const Team& team, const T* scores, i64 n
 // A lowest level of 0 tabulates every score.
 template <class T>
 DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all_scores, const f64* all_weights,
-                              u64 lowest_level, i64 longest, Entry* entries, Table* tables, u32* faults) {
+                              u64 lowest_level, i64 longest, Entry* entries, i64* used, Table* tables, u32* faults) {
   Arena fast = team.fast_scratch(), arena = team.scratch();
   u64* bin_units = fast.take<u64>(SELECT_BINS);
   u32* counter = fast.take<u32>(1);
@@ -106,11 +106,12 @@ DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all
         [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, longest, counter);
     for (i64 i : team.range(kept)) tail[i].units = units(tail[i].units);
     const Entry* sorted = merge_sort(team, tail, spare, kept);
+    const i64 first = team.broadcast(team.leader() ? atomic_add(used, kept) : 0);
     team.prefix_sums<u64>(
         kept, [&](i64 i) { return sorted[i].units; },
         [&](i64 i, u64 before) {
-          entries[offsets[task] + i] = {sorted[i].score + 0.0, bin_units[first_bin] + before + sorted[i].units};
+          entries[first + i] = {sorted[i].score + 0.0, bin_units[first_bin] + before + sorted[i].units};
         });
-    if (team.leader()) tables[task] = {exponent, kept, total};
+    if (team.leader()) tables[task] = {exponent, first, kept, total};
   }
 }

@@ -268,14 +268,15 @@ def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[
     device.check_fits(ENTRY_BYTES * (len(scores.values) + 2 * longest), "the sorted scores")
     tables = {
         "entries": xp.empty((len(scores.values), 2), np.uint64),
-        "tables": xp.empty((len(scores), 3), np.int64),
+        "tables": xp.empty((len(scores), 4), np.int64),
         "faults": xp.zeros(1, np.uint32),
     }
     device.launch(
         f"{file}.tabulate", scores.grid(fast=(8 * SELECT_BINS, 4), scratch=(ENTRY_BYTES * longest,) * 2),
-        offsets=scores.offsets, scores=values, weights=weights, lowest_level=lowest_level, longest=longest, **tables,
+        offsets=scores.offsets, scores=values, weights=weights, lowest_level=lowest_level, longest=longest,
+        used=xp.zeros(1, np.int64), **tables,
     )  # fmt: skip
-    return tables | {"offsets": scores.offsets}
+    return tables
 
 
 def _raise_faults(faults: Array) -> None:
