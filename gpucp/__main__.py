@@ -1,5 +1,3 @@
-import sys
+from gpucp.cli import run
 
-from gpucp.cli import main
-
-sys.exit(main())
+run()

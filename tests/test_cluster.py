@@ -1,6 +1,7 @@
 import json
 import os
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -55,3 +56,21 @@ def test_the_command_takes_a_scheduler(client, tmp_path, capsys):
         assert main([*command.split(), "--replicates", "40", *extra]) == 0
         results.append(json.loads(capsys.readouterr().out))
     assert results[0] == results[1]
+
+
+def test_a_failed_study_stops_on_every_worker(client, tmp_path):
+    class Failing(gpucp.Linear):
+        def fit_mean(self, train, y, streams):
+            if streams.first_replicate == 0:
+                raise gpucp.InputError("the first shard fails")
+            with (tmp_path / "fitted").open("a") as log:
+                print(len(train), file=log)
+            return gpucp.Linear().fit_mean(train, y, streams)
+
+    _, graph, X, y = network()
+    (tmp_path / "fitted").touch()
+    with pytest.raises(gpucp.InputError, match="the first shard fails"):
+        gpucp.study(graph, X, y, gpucp.Uniform(), gpucp.ConformalRegressor(Failing()), 10**7, client=client)
+    while any(client.run(lambda dask_worker: dask_worker.state.executing_count).values()):
+        time.sleep(0.05)
+    assert sum(map(int, (tmp_path / "fitted").read_text().split())) < 10**7 / 16

@@ -1,4 +1,6 @@
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -167,3 +169,23 @@ def test_an_error_on_one_thread_ends_the_study(use_threads):
         gpucp.study(graph, X, y, gpucp.Uniform(), gpucp.ConformalRegressor(Failing()), 10**6)
     assert gpucp.study(graph, X, y, gpucp.Uniform(), replicates=50).replicates == 50
     assert sum(started) < 10**5
+
+
+def test_a_study_leaves_the_threads_free_for_other_callers(use_threads):
+    use_threads(2)
+    _, graph, X, y = network()
+    both_inside, walked = threading.Barrier(3, timeout=60), threading.Event()
+
+    class Waiting(gpucp.Linear):
+        def fit_mean(self, train, y, streams):
+            if not walked.is_set():
+                both_inside.wait()
+                assert walked.wait(60)
+            return super().fit_mean(train, y, streams)
+
+    with ThreadPoolExecutor(1) as other:
+        running = other.submit(gpucp.study, graph, X, y, gpucp.Uniform(), gpucp.ConformalRegressor(Waiting()), 64)
+        both_inside.wait()
+        gpucp.random_walks(graph, np.zeros(500, int), 10)
+        walked.set()
+        assert running.result().replicates == 64

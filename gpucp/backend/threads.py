@@ -22,6 +22,8 @@ Work = Callable[[Array], object]
 class _Crew:
     """Jobs that run side by side, each with the task counter of its launches."""
 
+    # Their own threads: in the shared pool they would keep the launches of other callers waiting.
+    pool: ThreadPoolExecutor
     counters: list[Array]
     ended: list[bool] = field(default_factory=list)
     stopped: bool = False
@@ -32,7 +34,7 @@ _own = threading.local()
 
 def share_tasks(work: Work, tasks: int, threads: int) -> None:
     if getattr(_own, "crew", None) is not None:
-        return _work_within_job(work, tasks, threads)
+        return _work_within_job(work, tasks)
     counter = np.zeros(1, np.int64)
     if tasks == 1:
         work(counter)
@@ -49,7 +51,9 @@ def share_tasks(work: Work, tasks: int, threads: int) -> None:
 
 def side_by_side(job: Callable[[], None], threads: int) -> None:
     """Run `job` once on every thread. An error or Ctrl-C ends the others at their next task."""
-    crew = _Crew([np.zeros(1, np.int64) for _ in range(threads)])
+    crew = _Crew(
+        ThreadPoolExecutor(threads, thread_name_prefix="gpucp-job"), [np.zeros(1, np.int64) for _ in range(threads)]
+    )
 
     def run(counter: Array) -> None:
         _own.crew, _own.counter = crew, counter
@@ -60,21 +64,22 @@ def side_by_side(job: Callable[[], None], threads: int) -> None:
             crew.ended.append(True)
 
     try:
-        jobs = [_pool(threads, os.getpid()).submit(run, counter) for counter in crew.counters]
+        jobs = [crew.pool.submit(run, counter) for counter in crew.counters]
         for done in wait(jobs, return_when=FIRST_EXCEPTION).done:
             done.result()
     finally:
         crew.stopped = True
         for counter in crew.counters:
             counter[0] = PAST_EVERY_TASK
+        crew.pool.shutdown(wait=False)
 
 
-def _work_within_job(work: Work, tasks: int, threads: int) -> None:
+def _work_within_job(work: Work, tasks: int) -> None:
     """On this thread, helped by those whose jobs have ended."""
     crew, counter = _own.crew, _own.counter
     counter[0] = 0
     if not crew.stopped:
-        helpers = [_pool(threads, os.getpid()).submit(work, counter) for _ in range(min(len(crew.ended), tasks - 1))]
+        helpers = [crew.pool.submit(work, counter) for _ in range(min(len(crew.ended), tasks - 1))]
         try:
             work(counter)
         finally:

@@ -6,6 +6,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from gpucp.cli.flags import with_flags
 from gpucp.cli.parser import build_parser
@@ -36,3 +37,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("gpucp: interrupted", file=sys.stderr)
         return INTERRUPTED
     return 0
+
+
+def run() -> NoReturn:
+    """The program. After Ctrl-C it does not wait for a kernel's task in another thread."""
+    if (status := main()) == INTERRUPTED:
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)

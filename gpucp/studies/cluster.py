@@ -3,9 +3,11 @@
 # mypy: allow-untyped-calls
 from __future__ import annotations
 
+import sys
 import threading
 import uuid
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from typing import Any
 
@@ -32,16 +34,26 @@ class StudyInputs(distributed.WorkerPlugin):
         self.runners: list[Replicates] = []
 
     def setup(self, worker: Any) -> None:
-        self.lock = threading.Lock()
+        self.lock, self.abandoned = threading.Lock(), False
+
+    def teardown(self, worker: Any) -> None:
+        self.abandoned = True
+
+    def _stop_if_abandoned(self, done: int = 0) -> None:
+        """Dask cannot cancel a task that has started."""
+        if self.abandoned:
+            raise CancelledError
 
     def run(self, design: int, first: int, count: int) -> tuple[list[Records], str]:
         # One shard at a time: its kernels fill the worker's device, and its chunks follow the free memory.
         with self.lock:
+            self._stop_if_abandoned()
             if not self.runners:
                 inputs = replace(self.inputs, graph=self.inputs.graph.to("auto"))
                 populations = inputs.populations()
                 self.runners = [Replicates(inputs, populations, each) for each in self.designs]
-            return run_in_chunks(self.runners[design], first, count), self.runners[design].device.name
+            runner = self.runners[design]
+            return run_in_chunks(runner, first, count, self._stop_if_abandoned), runner.device.name
 
 
 def connect(address: str) -> Any:
@@ -58,7 +70,9 @@ def run_on_cluster(
     if not isinstance(client, distributed.Client):
         raise InputError(f"client must be a dask.distributed.Client, got {type(client).__name__}")
     name = f"gpucp-study-{uuid.uuid4()}"
-    size = divide_up(replicates, SHARDS_PER_WORKER * max(len(client.nthreads()), 1))
+    if not (workers := len(client.nthreads())):
+        print("The cluster has no workers yet; waiting for one.", file=sys.stderr)
+    size = divide_up(replicates, SHARDS_PER_WORKER * max(workers, 1))
     ranges = [(first, min(size, replicates - first)) for first in range(0, replicates, size)]
     client.register_plugin(StudyInputs(inputs, designs), name=name)
     futures = [[client.submit(_run_shard, name, design, *part) for part in ranges] for design in range(len(designs))]
