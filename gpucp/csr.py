@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, device_of, divide_up
-from gpucp.backend.launch import WARP
+from gpucp.backend.launch import RADIX_BINS, WARP
 from gpucp.ragged import Ragged, offsets_from_sizes
 
-RADIX_BITS = 9  # as in kernels/radix.h
 KEY_BITS = 32
 SORT_TEAM = 256
 # A bucket and its two spare copies stay in a core's cache.
@@ -119,7 +118,7 @@ def _sort_buckets(
     spill_offsets = offsets_from_sizes(2 * sizes * (sizes > capacity))
     spilled = int(spill_offsets[-1])
     row_starts, kept = xp.zeros(n_nodes + 1, np.int64), xp.empty(len(sizes), np.int64)
-    bins = SORT_TEAM // WARP * 8 * 2**RADIX_BITS
+    bins = SORT_TEAM // WARP * 8 * RADIX_BINS
     spares = (8 * capacity,) if weights is None else (8 * capacity, 16 * capacity)
     device.launch(
         "csr.sort_buckets", Grid(len(sizes), team=SORT_TEAM, fast=(bins,), scratch=spares),

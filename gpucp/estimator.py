@@ -11,7 +11,7 @@ import numpy as np
 
 from gpucp.backend import Array, get_device, to_host
 from gpucp.conformal.calibration import Calibration, fold_groups
-from gpucp.conformal.quantiles import exact_level
+from gpucp.conformal.quantiles import are_several, exact_level
 from gpucp.errors import InputError, check_choice, name_some
 from gpucp.features import FeatureRows, NetworkFeatures, feature_rows
 from gpucp.folds import Folds, Members, Split, check_share
@@ -101,7 +101,7 @@ class ConformalEstimator(Params, ABC, Generic[Output]):
 
     def levels(self, confidence_level: Any = None) -> list[Fraction]:
         given = self.confidence_level if confidence_level is None else confidence_level
-        levels = [exact_level(level) for level in (given if _is_list(given) else [given])]
+        levels = [exact_level(level) for level in (given if are_several(given) else [given])]
         if not levels:
             raise InputError("confidence_level names no level")
         return levels
@@ -168,16 +168,12 @@ class ConformalEstimator(Params, ABC, Generic[Output]):
         """The thresholds, and the level or levels as numbers."""
         self._require_fit()
         levels = self.levels(confidence_level)
-        several = _is_list(self.confidence_level if confidence_level is None else confidence_level)
+        several = are_several(self.confidence_level if confidence_level is None else confidence_level)
         return self.calibration_.thresholds(levels), tuple(map(float, levels)) if several else float(levels[0])
 
     def _require_fit(self) -> None:
         if not hasattr(self, "calibration_"):
             raise InputError("call fit(sample, X, y) before predicting")
-
-
-def _is_list(levels: Any) -> bool:
-    return isinstance(levels, list | tuple) or getattr(levels, "ndim", 0) == 1
 
 
 def _require_predictions(population: Population, folds: Folds) -> None:

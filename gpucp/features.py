@@ -17,7 +17,7 @@ from gpucp.streams import Streams
 from gpucp.subgraphs import induce, induced_degrees
 from gpucp.walk_folds import Walks
 
-# Coverage does not depend on a feature's accuracy, and widths cannot tell this from exact.
+# Coverage does not depend on a feature's accuracy, so this is looser than the embedding's default.
 EMBEDDING_TOLERANCE = 1e-4
 
 

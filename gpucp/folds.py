@@ -10,12 +10,12 @@ from typing import Any, cast
 import numpy as np
 
 from gpucp.backend import Array, Device, Grid, bitmap_bytes, team_for
+from gpucp.backend.launch import SELECT_BINS
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.population import Population
 from gpucp.ragged import Ragged
 from gpucp.streams import Streams
 
-SELECT_BYTES = 4 * 256
 DEFAULT_WALK_TESTS = 500
 
 
@@ -87,7 +87,7 @@ class Members:
         population.require_rows(members.values)
         roles = device.xp.empty(len(members.values), np.uint8)
         device.launch(
-            "folds.assign_roles", members.grid(fast=(SELECT_BYTES,)),
+            "folds.assign_roles", members.grid(fast=(4 * SELECT_BINS,)),
             offsets=members.offsets, members=members.values, status=population.status,
             test_share=split.holdout.share if split.holdout else 0,
             most_tests=split.holdout.most if split.holdout else 0,

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Device, Grid, device_of, divide_up, to_host
+from gpucp.backend.launch import SELECT_BINS
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.ids import check_length
 from gpucp.ragged import Ragged
 
-SELECT_BINS = 256
 # The candidates that a team keeps in fast memory while it selects.
 FEWEST_KEPT, MOST_KEPT = 256, 4096
 # Segments longer than this, on average, are first narrowed down by one team for each piece.
@@ -46,6 +46,11 @@ def exact_level(confidence: Any) -> Fraction:
         pass
     shown = " ".join(text.split())[:40]
     raise InputError(f"confidence_level must be a number between 0 and 1, exclusive, got {shown!r}{hint}")
+
+
+def are_several(levels: Any) -> bool:
+    """Whether a confidence level was given as a list of them."""
+    return isinstance(levels, list | tuple) or getattr(levels, "ndim", 0) == 1
 
 
 def thresholds(scores: Ragged, levels: Sequence[Fraction]) -> Array:
@@ -139,7 +144,7 @@ def conformal_quantile(
     >>> conformal_quantile([1, 2, 3], 0.5, weights=[1, 1, 2], test_weight=[0, 4, 5]).tolist()
     [2.0, 3.0, inf]
     """
-    several_levels = isinstance(confidence_level, list | tuple) or getattr(confidence_level, "ndim", 0) == 1
+    several_levels = are_several(confidence_level)
     if hasattr(confidence_level, "__dlpack__"):
         confidence_level = to_host(confidence_level)
     levels = [exact_level(level) for level in (confidence_level if several_levels else [confidence_level])]

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, team_for
-from gpucp.backend.launch import WARP
+from gpucp.backend.launch import RADIX_BINS, WARP
 from gpucp.ragged import Ragged, offsets_from_sizes
 
 MAX_BINS = 256
-RADIX_BINS = 512
 # The histograms of eight squads fit in shared memory.
 MAX_TEAM = 8 * WARP
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Grid
-from gpucp.backend.launch import WARP
+from gpucp.backend.launch import SELECT_BINS, WARP
 from gpucp.errors import InputError
 from gpucp.ragged import Ragged, offsets_from_sizes
 
 TILE_ROWS = 256
-SELECT_BINS = 256
 
 
 @dataclass(frozen=True)
