@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= build/venv
 
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml CMakeLists.txt kernels $(wildcard kernels/*.cu kernels/*.h kernels/targets/*)
+BUILD_INPUTS := pyproject.toml CMakeLists.txt $(shell find kernels)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # The build folder is kept, so only the changed kernels are compiled again.
 INSTALL_GPUCP := $(INSTALL) --no-build-isolation --config-settings=build-dir="$(abspath $(VENV))/cmake" --editable

@@ -5,10 +5,10 @@ import pytest
 
 import gpucp
 from gpucp.backend import to_host
-from gpucp.ragged import Ragged
-from gpucp.sampling.walks import walk
-from gpucp.streams import Streams
-from gpucp.subgraphs import induce
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.graph.subgraphs import induce
+from gpucp.graph.walks import walk
 
 pytestmark = [pytest.mark.large, pytest.mark.slow]
 

@@ -21,7 +21,7 @@ from scipy import sparse
 import gpucp
 from gpucp import Graph
 from gpucp.backend.host import HostDevice
-from gpucp.ids import NodeIds
+from gpucp.tables.ids import NodeIds
 
 igraph = pytest.importorskip("igraph")
 

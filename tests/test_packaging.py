@@ -60,7 +60,7 @@ def check_installed_inside(folder):
     assert Path(package).is_relative_to(folder)
     assert (Path(package) / "py.typed").exists()
     assert (Path(package) / "report.html.jinja").exists()
-    assert {path.name for path in Path(kernels).glob("*.cu")} == {path.name for path in ROOT.glob("kernels/*.cu")}
+    assert {path.name for path in Path(kernels).glob("*/*.cu")} == {path.name for path in ROOT.glob("kernels/*/*.cu")}
 
 
 @pytest.fixture(scope="module")
@@ -76,8 +76,12 @@ def test_a_wheel_built_offline_from_the_sdist_runs_the_main_job(sdist, tmp_path)
     wheel = next(tmp_path.glob("gpucp-*-py3-none-*.whl"))
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
-    assert {"_gpucp_kernels/team.h", "_gpucp_kernels/targets/cuda.h", "_gpucp_kernels/ragged-baseline.so"} <= names
-    assert not [name for name in names if name.startswith(("tests/", "_gpucp_kernels/checks/"))]
+    assert {
+        "_gpucp_kernels/primitives/team.h",
+        "_gpucp_kernels/primitives/targets/cuda.h",
+        "_gpucp_kernels/backend/ragged-baseline.so",
+    } <= names
+    assert not [name for name in names if name.startswith("tests/")]
 
     new_environment(tmp_path, *OFFLINE, wheel)
     # The dependencies are borrowed from this environment, whose own gpucp comes later on the path.
@@ -87,7 +91,7 @@ def test_a_wheel_built_offline_from_the_sdist_runs_the_main_job(sdist, tmp_path)
     check_main_job(tmp_path)
 
     # A processor without AVX2 gets the other build.
-    for library in packages.glob("_gpucp_kernels/*-avx2.so"):
+    for library in packages.glob("_gpucp_kernels/*/*-avx2.so"):
         library.write_bytes(library.with_name(library.name.replace("-avx2", "-baseline")).read_bytes())
     (tmp_path / "intervals.csv").unlink()
     check_main_job(tmp_path)

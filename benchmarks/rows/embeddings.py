@@ -15,10 +15,10 @@ from benchmarks.inputs import hub_egos
 from benchmarks.row import Contender, Row, cpu_peer, gpu_peer, ours
 from benchmarks.rows.subgraphs import CHECKED_EGOS
 from gpucp.backend import Array, to_host
-from gpucp.embedding import DEFAULT_TOLERANCE, embed
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
-from gpucp.subgraphs import Subgraphs, induce
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.embedding.spectral import DEFAULT_TOLERANCE, embed
+from gpucp.graph.subgraphs import Subgraphs, induce
 
 DIMENSION = 5
 # A peer's stopping rule is only an estimate of gpucp's, so its residuals may be this much larger.

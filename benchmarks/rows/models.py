@@ -15,9 +15,9 @@ from benchmarks.peers.libraries import cuml_forest, sklearn_forest
 from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, ours, rapids_peer
 from benchmarks.rows.embeddings import DIMENSION, ego_subgraphs
 from gpucp.backend import Array, to_host
-from gpucp.embedding import embed
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.embedding.spectral import embed
 
 LINEAR_ROWS = 2500
 LINEAR_BLOCK = 16

@@ -12,7 +12,7 @@ from benchmarks.bench import Answer, Bench
 from benchmarks.checks import checksum, identical
 from benchmarks.row import Row, cpu_peer, gpu_peer, ours
 from gpucp.backend import Array, to_host
-from gpucp.csr import Csr
+from gpucp.graph.csr import Csr
 
 TOP = 10
 BLOCK_ROWS = 2**13

@@ -17,9 +17,9 @@ from benchmarks.peers.libraries import cuml_forest, sklearn_forest
 from benchmarks.peers.replicates import Intervals, LeastSquares, split_conformal, with_mapie
 from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, ours, rapids_peer
 from gpucp.backend import Array, get_device, to_host
-from gpucp.folds import draw_distinct
+from gpucp.backend.streams import Streams
+from gpucp.designs.folds import draw_distinct
 from gpucp.paper.simulations import SCHEMES
-from gpucp.streams import Streams
 
 TESTS = 500
 CALIBRATION_VISITS = 5000

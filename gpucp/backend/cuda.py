@@ -16,6 +16,7 @@ from gpucp.errors import DeviceError
 
 # Line numbers cost no speed, and let compute-sanitizer and the profiler name the source.
 NVRTC_OPTIONS = ("--std=c++17", "--generate-line-info")
+TARGET = "primitives/targets/cuda.h"
 ITEMS_PER_LANE = 8
 # Every GPU gives a block 48 KB; the team header's own slots take a little of it.
 SHARED_LIMIT = 46 * 1024
@@ -26,7 +27,7 @@ MAX_BLOCKS = 2**31 - 1
 # CuPy's pool keeps a launch's scratch, so past this much a multiprocessor gets only one team.
 AMPLE_SCRATCH = 2**32
 # Of the files that a study is likely to need, those that take longest to compile.
-COMPILED_AHEAD = ("linear", "quantiles", "referral_waves", "waves")
+COMPILED_AHEAD = ("models/linear", "conformal/quantiles", "graph/referral_waves", "graph/waves")
 INSTALL_HINT = 'install CuPy with pip install ".[cuda12]" or ".[cuda13]", matching the driver that nvidia-smi shows'
 
 
@@ -52,7 +53,7 @@ class CudaDevice(Device):
     def _try_a_kernel(self) -> None:
         """One of CuPy's own kernels, which need the toolkit's headers, then one of ours."""
         offsets, segments = self.xp.arange(2, dtype="int64"), self.xp.empty(1, "int32")
-        self.launch("ragged.label_segments", Grid(1), offsets=offsets, n_segments=1, segments=segments)
+        self.launch("backend/ragged.label_segments", Grid(1), offsets=offsets, n_segments=1, segments=segments)
         self.synchronize()
 
     def _compile_ahead(self, device_id: int) -> None:
@@ -115,7 +116,7 @@ def plan_for_gpu(grid: Grid) -> Plan:
 @cache
 def _module(cupy: Any, file: str) -> Any:
     # CuPy writes the source to a file in the locale's encoding, which may not hold a comment's Greek.
-    code = joined_source(file, "cuda").encode("ascii", "replace").decode()
+    code = joined_source(file, TARGET).encode("ascii", "replace").decode()
     return cupy.RawModule(code=code, options=NVRTC_OPTIONS)
 
 

@@ -49,7 +49,7 @@ class Device(ABC):
     def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None: ...
 
     def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
-        """Run `kernel`, named as "file.name". `None` passes a null pointer."""
+        """Run `kernel`, named as "folder/file.name". `None` passes a null pointer."""
         file, name = kernel.rsplit(".", 1)
         parameters = signatures(file)[name]
         if mismatched := arguments.keys() ^ {parameter.name for parameter in parameters}:

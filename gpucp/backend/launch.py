@@ -11,10 +11,10 @@ import numpy as np
 WARP = 32
 MAX_TEAM = 512
 SCRATCH_ALIGNMENT = 64
-SELECT_BINS = 256  # as in kernels/select.h
-RADIX_BINS = 512  # as in kernels/radix.h
+SELECT_BINS = 256  # as in kernels/primitives/select.h
+RADIX_BINS = 512  # as in kernels/primitives/radix.h
 
-# Laid out as `struct Launch` in kernels/targets/types.h.
+# Laid out as `struct Launch` in kernels/primitives/targets/types.h.
 LAUNCH = np.dtype(
     [
         (field, np.int64)

@@ -36,7 +36,7 @@ def kernel_folder() -> Path:
 
 
 def kernel_files() -> list[str]:
-    return sorted(path.stem for path in kernel_folder().glob("*.cu"))
+    return sorted(f"{path.parent.name}/{path.stem}" for path in kernel_folder().glob("*/*.cu"))
 
 
 @cache
@@ -57,7 +57,7 @@ def _parameter(declaration: str) -> Parameter:
 
 
 def joined_source(file: str, target: str) -> str:
-    """A kernel file for one target with every header joined in, because CuPy's cache does not hash includes."""
+    """A kernel file after a target's header, with every include joined in, because CuPy's cache hashes none."""
     included: set[str] = set()
 
     def lines(name: str) -> Iterator[str]:
@@ -70,4 +70,4 @@ def joined_source(file: str, target: str) -> str:
             else:
                 yield line.removeprefix("#pragma once")
 
-    return "\n".join([*lines(f"targets/{target}.h"), *lines(f"{file}.cu"), ""])
+    return "\n".join([*lines(target), *lines(f"{file}.cu"), ""])

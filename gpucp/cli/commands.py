@@ -134,7 +134,7 @@ def _cluster(scheduler: str | None) -> Any:
 def _check_report(options: Namespace, sources: list[str]) -> None:
     """Before the study, so that a long run is not lost to a wrong path or a missing extra."""
     if options.report is not None:
-        from gpucp.report import check_report_tools
+        from gpucp.plots.report import check_report_tools
 
         check_report_tools()
         check_output(options.report, sources)

@@ -7,19 +7,19 @@ from collections.abc import Collection
 from itertools import product
 from typing import Any
 
-from gpucp.classifier import ConformalClassifier
 from gpucp.cli.flags import flag
+from gpucp.conformal.classifier import ConformalClassifier
+from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.conformal.scores import CLASS_SCORES, REGRESSION_SCORES
-from gpucp.designs import Design, Ego, RandomWalk, Snowball, Uniform
+from gpucp.designs.design import Design, Ego, RandomWalk, Snowball, Uniform
+from gpucp.designs.sample import Sample
 from gpucp.errors import InputError, check_choice
-from gpucp.estimator import ConformalEstimator
-from gpucp.graph import Graph
+from gpucp.graph.graph import Graph
 from gpucp.io.graphs import read_graph
 from gpucp.io.tables import read_table
-from gpucp.predictions import Predictions
-from gpucp.regressor import ConformalRegressor
-from gpucp.sample import Sample
-from gpucp.tables import with_table_nodes
+from gpucp.models.predictions import Predictions
+from gpucp.tables.join import with_table_nodes
 
 MODELS = ("linear", "spline", "forest")
 GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight")
@@ -121,7 +121,7 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
     if kind == "survey":
         return _survey(options, path if table is None or options.nodes is not None else table, settings)
 
-    from gpucp.crawls import read_crawl, read_trace
+    from gpucp.designs.crawl import read_crawl, read_trace
 
     settings["rule"] = (options.rule or ["default"])[0]
     if kind == "trace":
@@ -132,8 +132,8 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
 
 def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample:
     """`source` is the path, or the table if it has been read as the node table: a pipe can be read only once."""
-    from gpucp.recruitment import UNNAMED_TABLE
-    from gpucp.surveys import read_survey
+    from gpucp.designs.survey import read_survey
+    from gpucp.io.recruitment import UNNAMED_TABLE
 
     if options.id is None:
         raise InputError("--survey needs --id, the column of the respondents' ids")

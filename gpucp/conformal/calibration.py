@@ -9,11 +9,11 @@ from fractions import Fraction
 import numpy as np
 
 from gpucp.backend import Array
+from gpucp.backend.ragged import Ragged
 from gpucp.conformal.quantiles import lower_quantiles, p_values, thresholds, weighted_thresholds
-from gpucp.folds import Fold, Folds, Members
-from gpucp.population import Population
-from gpucp.ragged import Ragged
-from gpucp.walk_folds import Walks
+from gpucp.designs.data import Population
+from gpucp.designs.folds import Fold, Folds, Members
+from gpucp.designs.walk_folds import Walks
 
 DEGREE_QUARTILES = [Fraction(quarter, 4) for quarter in (1, 2, 3)]
 

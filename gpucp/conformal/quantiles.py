@@ -12,9 +12,9 @@ import numpy as np
 
 from gpucp.backend import Array, Device, Grid, device_of, divide_up, to_host
 from gpucp.backend.launch import SELECT_BINS
+from gpucp.backend.ragged import Ragged
 from gpucp.errors import MAX_COUNT, InputError
-from gpucp.ids import check_length
-from gpucp.ragged import Ragged
+from gpucp.tables.ids import check_length
 
 # The candidates that a team keeps in fast memory while it selects.
 FEWEST_KEPT, MOST_KEPT = 256, 4096
@@ -81,7 +81,7 @@ def weighted_thresholds(
     tables = _tabulate(scores, weights, min(points, default=0))
     found: Array = device.xp.empty((len(test_segments), len(levels)), np.float64)
     device.launch(
-        "quantiles.look_up_thresholds", Grid(items=len(found)), **tables,
+        "conformal/quantiles.look_up_thresholds", Grid(items=len(found)), **tables,
         levels=device.asarray(np.array(points, np.uint64)), n_levels=len(levels),
         test_weights=test_weights, test_segments=test_segments, n_tests=len(found), thresholds=found,
     )  # fmt: skip
@@ -100,7 +100,7 @@ def p_values(
     tables = _tabulate(scores, weights, 0)
     found: Array = device.xp.empty(test_scores.shape, np.float64)
     device.launch(
-        "quantiles.look_up_p_values", Grid(items=found.size), **tables,
+        "conformal/quantiles.look_up_p_values", Grid(items=found.size), **tables,
         test_scores=device.asarray(test_scores), n_candidates=found.shape[1],
         test_weights=test_weights, test_segments=test_segments, n_tests=len(found), p_values=found,
     )  # fmt: skip
@@ -228,8 +228,8 @@ def _fixed_point(level: Fraction) -> int:
 def _kernel_input(scores: Ragged) -> tuple[str, Array]:
     """The kernel file that reads these scores, and the scores in its type."""
     if scores.values.dtype == np.float32:
-        return "quantiles_f32", scores.device.asarray(scores.values)
-    return "quantiles", scores.device.asarray(scores.values, np.float64)
+        return "conformal/quantiles_f32", scores.device.asarray(scores.values)
+    return "conformal/quantiles", scores.device.asarray(scores.values, np.float64)
 
 
 def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -> Array:

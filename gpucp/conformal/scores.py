@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, device_of
+from gpucp.backend.ragged import Ragged, keyed_uniforms
+from gpucp.backend.streams import Streams
 from gpucp.conformal.quantiles import medians
-from gpucp.features import column_means
+from gpucp.features.network import column_means
 from gpucp.models.base import Model
-from gpucp.ragged import Ragged, keyed_uniforms
-from gpucp.streams import Streams
 
 REGRESSION_SCORES = ("absolute", "log", "normalised", "cqr")
 CLASS_SCORES = ("lac", "aps")
@@ -99,7 +99,7 @@ def class_scores(score: str, probabilities: Array, nodes: Ragged, streams: Strea
         return 1 - probabilities
     scores: Array = nodes.device.xp.empty(probabilities.shape)
     nodes.device.launch(
-        "outcomes.adaptive_scores", Grid(items=scores.size),
+        "conformal/outcomes.adaptive_scores", Grid(items=scores.size),
         probabilities=nodes.device.asarray(probabilities), uniforms=keyed_uniforms(nodes, streams, "aps"),
         n_rows=scores.shape[0], n_classes=scores.shape[1], scores=scores,
     )  # fmt: skip

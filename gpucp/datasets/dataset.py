@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gpucp.backend import Array
-from gpucp.graph import Graph
+from gpucp.graph.graph import Graph
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 
 from gpucp.backend import Array
+from gpucp.backend.streams import Streams
 from gpucp.datasets.dataset import Dataset
 from gpucp.errors import ConvergenceError
-from gpucp.graph import Graph
-from gpucp.ids import NodeIds
-from gpucp.streams import Streams
+from gpucp.graph.graph import Graph
+from gpucp.tables.ids import NodeIds
 
 N_NODES = 2_000
 ROWS_AT_A_TIME = 50

@@ -14,12 +14,12 @@ from numbers import Real
 import numpy as np
 
 from gpucp.backend import Array, get_device
+from gpucp.backend.streams import Streams
 from gpucp.datasets.dataset import Dataset
 from gpucp.datasets.twitch import GAMERS_FEATURES
 from gpucp.errors import InputError
-from gpucp.graph import Graph
-from gpucp.ids import NodeIds
-from gpucp.streams import Streams
+from gpucp.graph.graph import Graph
+from gpucp.tables.ids import NodeIds
 
 # The real network's figures.
 N_NODES = 168_114

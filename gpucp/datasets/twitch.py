@@ -16,8 +16,8 @@ import numpy as np
 from gpucp.backend import Array, get_device
 from gpucp.datasets.dataset import Dataset
 from gpucp.errors import InputError, name_some
-from gpucp.graph import Graph
-from gpucp.ids import NodeIds
+from gpucp.graph.graph import Graph
+from gpucp.tables.ids import NodeIds
 
 GAMERS_URL = "https://snap.stanford.edu/data/twitch_gamers.zip"
 GAMERS_ZIP = "twitch_gamers.zip"

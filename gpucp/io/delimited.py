@@ -15,11 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gpucp import arrow
-from gpucp.arrow import Column
 from gpucp.errors import InputError
-from gpucp.io import cells
 from gpucp.io.files import line_at, parsing
+from gpucp.tables import arrow, cells
+from gpucp.tables.arrow import Column
 
 DELIMITERS = "\t;|,"  # on a tie the earlier wins: a file with semicolons may have a decimal comma in every row
 SAMPLE_ROWS = 200

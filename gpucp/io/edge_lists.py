@@ -11,14 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucp import arrow
-from gpucp.arrow import Column
 from gpucp.backend import Array, get_device
-from gpucp.edges import check_node_count
 from gpucp.errors import InputError, name_some
-from gpucp.io import cells
+from gpucp.graph.edges import check_node_count
 from gpucp.io.delimited import NUMBER, Delimited, is_word
-from gpucp.io.tables import find_column, is_unnamed, refuse_repeated_names
+from gpucp.tables import arrow, cells
+from gpucp.tables.arrow import Column
+from gpucp.tables.names import find_column, is_unnamed, refuse_repeated_names
 
 WeightChoice: TypeAlias = str | Literal[False] | None
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import get_device
-from gpucp.edges import check_flag
 from gpucp.errors import InputError
-from gpucp.graph import Graph
-from gpucp.ids import encode
+from gpucp.graph.edges import check_flag
+from gpucp.graph.graph import Graph
 from gpucp.io import networks
 from gpucp.io.delimited import Delimited
 from gpucp.io.edge_lists import Choices, Edges, WeightChoice, edges_of_table, edges_of_text
 from gpucp.io.files import PARQUET_SUFFIXES, PathLike, as_path, format_suffix, naming, read_bytes, read_parquet
+from gpucp.tables.ids import encode
 
 
 def read_graph(

@@ -11,7 +11,7 @@ import numpy as np
 from gpucp.errors import InputError, name_some
 from gpucp.io.edge_lists import WEIGHT_NAMES, Edges, WeightChoice, numbered_nodes
 from gpucp.io.files import parsing
-from gpucp.io.tables import find_column
+from gpucp.tables.names import find_column
 
 
 def read_npz(data: bytes) -> Any:

@@ -17,12 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gpucp import arrow
-from gpucp.arrow import Column
 from gpucp.backend import to_host
 from gpucp.errors import InputError
-from gpucp.io import cells
 from gpucp.io.files import PARQUET_SUFFIXES, UNREAD_SUFFIXES, PathLike, as_path, format_suffix
+from gpucp.tables import arrow, cells
+from gpucp.tables.arrow import Column
 
 CODECS = {".gz": "gzip", ".bz2": "bz2"}
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 import pyarrow as pa
 
-from gpucp.errors import InputError, name_some
-from gpucp.frames import listed
-from gpucp.io import cells
+from gpucp.errors import InputError
 from gpucp.io.delimited import NUMBER, Delimited, is_word
 from gpucp.io.files import PARQUET_SUFFIXES, PathLike, as_path, format_suffix, naming, read_bytes, read_parquet
+from gpucp.tables import cells
+from gpucp.tables.frames import listed
+from gpucp.tables.names import loosely, refuse_repeated_names
 
 
 def read_table(path: PathLike, *, text_columns: Collection[str] = ()) -> Any:
@@ -23,7 +22,7 @@ def read_table(path: PathLike, *, text_columns: Collection[str] = ()) -> Any:
     cells are null. `text_columns`, such as ids and coupons, keep their text. A first column without a
     name, which is where R and pandas put row names, is named "".
     """
-    path, verbatim = as_path(path), {_loosely(str(name)) for name in listed(text_columns, "text_columns")}
+    path, verbatim = as_path(path), {loosely(str(name)) for name in listed(text_columns, "text_columns")}
     with naming(path):
         data = read_bytes(path)
         if format_suffix(path) in PARQUET_SUFFIXES:
@@ -34,28 +33,6 @@ def read_table(path: PathLike, *, text_columns: Collection[str] = ()) -> Any:
         if not table.num_rows:
             raise InputError("the table has no rows below its header")
         return table
-
-
-def find_column(names: Iterable[str], wanted: str, where: str) -> str:
-    """The name that `wanted` means: itself, or else the only one that differs in letter case or word breaks."""
-    names = list(names)
-    for simplify in (str, str.casefold, _loosely):
-        found = [name for name in names if simplify(str(name)) == simplify(str(wanted))]
-        if len(found) == 1:
-            return found[0]
-        if found:
-            raise InputError(f"{where}: {wanted!r} could be any of the columns {name_some(found)}")
-    raise InputError(f"{where} has no column {wanted!r}; its columns are {name_some(names, 25)}")
-
-
-def is_unnamed(name: str) -> bool:
-    """Whether this is what R, pandas or Polars call a column of row numbers."""
-    return bool(re.fullmatch(r"|#|Unnamed: \d+|\.\.\.\d+|__index_level_\d+__|_duplicated_\d+", name))
-
-
-def refuse_repeated_names(names: Iterable[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"more than one column is named {name_some(repeated)}")
 
 
 def _read_text(text: Delimited, verbatim: set[str]) -> Any:
@@ -72,7 +49,7 @@ def _read_text(text: Delimited, verbatim: set[str]) -> Any:
         for (name, named), column in zip(numbered, text.read_text(start), strict=True)
         if named or column.null_count < len(column)
     }
-    values = {name: column for name, column in columns.items() if _loosely(name) not in verbatim}
+    values = {name: column for name, column in columns.items() if loosely(name) not in verbatim}
     decimals = cells.choose_decimals(values, text.delimiter)
     return pa.table(
         {
@@ -80,7 +57,3 @@ def _read_text(text: Delimited, verbatim: set[str]) -> Any:
             for name, column in columns.items()
         }
     )
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[\s_.\-]+", " ", name.casefold()).strip()

@@ -15,11 +15,11 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from gpucp.backend import Array, device_of, get_device, to_host
-from gpucp.edges import as_numbers
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
 from gpucp.errors import InputError
+from gpucp.graph.edges import as_numbers
 from gpucp.params import Params
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
 
 
 class Fitted(Protocol):

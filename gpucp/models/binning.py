@@ -8,7 +8,7 @@ import numpy as np
 
 from gpucp.backend import Array, Grid, team_for
 from gpucp.backend.launch import RADIX_BINS, WARP
-from gpucp.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.ragged import Ragged, offsets_from_sizes
 
 MAX_BINS = 256
 # The histograms of eight squads fit in shared memory.
@@ -43,7 +43,7 @@ def bin_features(train: Ragged, max_rows: int) -> Binned:
     scratch = (8 * max_rows, 8 * max_rows, 4 * max_rows)
     grid = Grid(len(train) * n_features, team=team, fast=(team // WARP * 8 * RADIX_BINS,), scratch=scratch)
     train.device.launch(
-        "forest_bins.bin_features", grid,
+        "models/forest_bins.bin_features", grid,
         offsets=train.offsets, features=train.device.asarray(train.values), n_features=n_features, max_rows=max_rows,
         **vars(binned),
     )  # fmt: skip

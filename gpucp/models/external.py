@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
 from gpucp.errors import InputError, check_choice
 from gpucp.models.base import Fitted, Model
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
 
 MODEL_NAMES = ("linear", "spline", "forest")
 

@@ -13,12 +13,12 @@ import numpy as np
 from gpucp.backend import Array, Grid, divide_up, team_for
 from gpucp.backend.cuda import SHARED_LIMIT
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
+from gpucp.backend.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.streams import Streams
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.models.base import Model
 from gpucp.models.binning import MAX_BINS, MAX_TEAM, bin_features
 from gpucp.models.trees import ClassForest, MeanForest, QuantileForest, Trees
-from gpucp.ragged import Ragged, offsets_from_sizes
-from gpucp.streams import Streams
 
 # A tree's total weight and a fork's feature must fit their 32-bit words.
 MAX_ROWS = 2**28
@@ -125,7 +125,7 @@ class Forest(Model):
         # Most nodes are far smaller than the root, so teams are small when there are enough trees to fill the device.
         team = min(team_for(n_rows / max(len(train), 1) / (4 if tasks >= device.concurrent_teams else 1)), MAX_TEAM)
         n_slots = xp.empty(tasks, np.int64)
-        device.launch("forest_grow.count_slots", Grid(tasks, team=team), n_slots=n_slots, **bags)
+        device.launch("models/forest_grow.count_slots", Grid(tasks, team=team), n_slots=n_slots, **bags)
         slot_offsets = offsets_from_sizes(n_slots)
         total_slots, max_slots = int(slot_offsets[-1]), int(n_slots.max()) if tasks else 0
 
@@ -142,7 +142,7 @@ class Forest(Model):
             scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * max_slots),
         )  # fmt: skip
         device.launch(
-            "forest_grow.grow_trees", grid,
+            "models/forest_grow.grow_trees", grid,
             n_features=n_features, max_features=max_features, max_depth=self.max_depth or MAX_COUNT,
             max_slots=max_slots, slot_offsets=slot_offsets, forks=forks, leaves=leaves,
             y=y, n_draws=n_draws, labels=labels, n_classes=n_classes, **vars(binned), **bags,

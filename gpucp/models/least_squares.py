@@ -10,13 +10,13 @@ from enum import IntEnum
 import numpy as np
 
 from gpucp.backend import Array, Grid, divide_up, team_for
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
 from gpucp.errors import InputError
 from gpucp.models.base import Fitted, Model
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
 
 MAX_COLUMNS = 500
-# As in kernels/linear.cu.
+# As in kernels/models/linear.cu.
 TILE_STRIDE, PIECE, STATE_HEADER = 129, 8192, 2
 
 
@@ -47,7 +47,7 @@ class LinearFit:
         device.check_fits(8 * n_rows * n_outputs, "the predictions")
         predictions: Array = device.xp.empty(n_rows if self.loss == Loss.SQUARED else (n_rows, n_outputs), np.float64)
         device.launch(
-            "linear.predict", Grid(items=n_rows),
+            "models/linear.predict", Grid(items=n_rows),
             offsets=rows.offsets, n_segments=len(rows), rows=device.asarray(rows.values),
             n_features=self.centres.shape[1] - 1, centres=self.centres, coefficients=self.coefficients,
             n_outputs=n_outputs, loss=self.loss, predictions=predictions,
@@ -93,7 +93,9 @@ def fit_least_squares(
         "offsets": train.offsets, "rows": device.asarray(train.values), "n_features": n_features,
         "centres": centres, "scales": scales,
     }  # fmt: skip
-    device.launch("linear.frame_columns", Grid(len(train), team=32), y=None if loss == Loss.LOGISTIC else y, **framed)
+    device.launch(
+        "models/linear.frame_columns", Grid(len(train), team=32), y=None if loss == Loss.LOGISTIC else y, **framed
+    )
 
     states = xp.zeros((len(train), len(outputs), STATE_HEADER + 2 * (n_features + 1)), np.float64)
     batch = framed | {
@@ -104,9 +106,11 @@ def fit_least_squares(
     tile, sweeper = [8 * width * TILE_STRIDE], [8 * width * width, 8 * width, 8 * width]
     for number, softness in enumerate(SCHEDULES[loss]):
         batch |= {"round": number, "softness": softness}
-        device.launch("linear.sum_later_pieces", Grid(n_pieces, team=team, fast=tile), n_segments=len(train), **batch)
         device.launch(
-            "linear.fit_round", Grid(n_fits, team=team, fast=tile, scratch=3 * sweeper), **batch,
+            "models/linear.sum_later_pieces", Grid(n_pieces, team=team, fast=tile), n_segments=len(train), **batch
+        )
+        device.launch(
+            "models/linear.fit_round", Grid(n_fits, team=team, fast=tile, scratch=3 * sweeper), **batch,
             alpha=alpha, n_curved=n_curved, cross_validate=n_curved > 0 and number < CROSS_VALIDATED_ROUNDS,
         )  # fmt: skip
 

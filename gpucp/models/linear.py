@@ -9,10 +9,10 @@ from numbers import Real
 from typing import cast
 
 from gpucp.backend import Array
+from gpucp.backend.ragged import Ragged
 from gpucp.errors import InputError
 from gpucp.models.base import Fitted
 from gpucp.models.least_squares import LeastSquaresModel, Loss, fit_least_squares
-from gpucp.ragged import Ragged
 
 
 @dataclass(eq=False)

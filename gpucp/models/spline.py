@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid
+from gpucp.backend.ragged import Ragged
 from gpucp.errors import InputError, check_count
 from gpucp.models.base import Fitted
 from gpucp.models.least_squares import MAX_COLUMNS, LeastSquaresModel, LinearFit, Loss, fit_least_squares
-from gpucp.ragged import Ragged
 
-# As in kernels/spline.cu.
+# As in kernels/models/spline.cu.
 KNOT_SAMPLES, FEWEST_KNOTS, BEND_FIELDS = 512, 5, 6
 MOST_KNOTS = 100
 
@@ -59,7 +59,7 @@ class Basis:
         bends = xp.zeros((len(train), n_features, n_bends, BEND_FIELDS), np.float64)
         is_curved = xp.empty((len(train), n_features), np.bool_)
         device.launch(
-            "spline.place_knots", Grid(is_curved.size, team=64, fast=[8 * KNOT_SAMPLES] * 2),
+            "models/spline.place_knots", Grid(is_curved.size, team=64, fast=[8 * KNOT_SAMPLES] * 2),
             offsets=train.offsets, rows=device.asarray(train.values), n_features=n_features,
             n_bends=n_bends, bends=bends, is_curved=is_curved,
         )  # fmt: skip
@@ -80,7 +80,7 @@ class Basis:
         device.check_fits(8 * n_rows * self.width, f"the spline terms of {n_rows:,} rows")
         basis = device.xp.empty((n_rows, self.width), np.float64)
         device.launch(
-            "spline.expand", Grid(items=n_rows),
+            "models/spline.expand", Grid(items=n_rows),
             offsets=rows.offsets, n_segments=len(rows), rows=device.asarray(rows.values),
             n_features=self.bends.shape[1], curved=self.curved, n_curved=len(self.curved),
             n_bends=self.bends.shape[2], bends=self.bends, basis=basis,

@@ -9,8 +9,8 @@ import numpy as np
 
 from gpucp.backend import Array, Grid
 from gpucp.backend.launch import SELECT_BINS, WARP
+from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.errors import InputError
-from gpucp.ragged import Ragged, offsets_from_sizes
 
 TILE_ROWS = 256
 
@@ -47,7 +47,7 @@ class Trees:
         tile_bytes = TILE_ROWS * max(self.n_features, 1)
         grid = Grid(int(tile_offsets[-1]), team=_team(rows), fast=(tile_bytes, *fast), scratch=scratch)
         rows.device.launch(
-            f"forest_predict.{kernel}", grid,
+            f"models/forest_predict.{kernel}", grid,
             offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows),
             features=rows.device.asarray(rows.values), **vars(self), **arguments,
         )  # fmt: skip

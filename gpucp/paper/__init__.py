@@ -8,12 +8,12 @@ from functools import partial
 
 from gpucp import datasets
 from gpucp.backend import get_device
+from gpucp.backend.streams import Streams
 from gpucp.errors import InputError, check_choice
 from gpucp.io.files import PathLike
 from gpucp.paper.simulations import snowball_experiment, walk_experiment
 from gpucp.paper.table import Table
 from gpucp.paper.twitch import GAMERS, MUSAE, Plan, ego_experiment, twitch_walk_experiment
-from gpucp.streams import Streams
 
 __all__ = ["Table", "run_experiments"]
 

@@ -12,22 +12,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.datasets import Dataset, snowball_population, walk_population
 from gpucp.datasets.populations import N_NODES
-from gpucp.designs import Design, RandomWalk, Sampler, name_waves
-from gpucp.folds import Members, draw_distinct
-from gpucp.graph import Graph
-from gpucp.ids import NodeIds
+from gpucp.designs.design import Design, RandomWalk, Sampler, name_waves
+from gpucp.designs.folds import Members, draw_distinct
+from gpucp.graph.graph import Graph
+from gpucp.graph.referrals import referral_graph
+from gpucp.graph.waves import wave_members
 from gpucp.models.spline import Spline
 from gpucp.paper.table import Table, progress
-from gpucp.ragged import Ragged
-from gpucp.regressor import ConformalRegressor
-from gpucp.sampling.referrals import referral_graph
-from gpucp.sampling.waves import wave_members
-from gpucp.streams import Streams
 from gpucp.studies import study
 from gpucp.studies.replicates import join_records
 from gpucp.studies.summary import Arm, Row
+from gpucp.tables.ids import NodeIds
 
 POPULATIONS_AT_A_TIME = 25
 # Seeds, and referrals for each node (None: all its neighbours).

@@ -8,13 +8,13 @@ from itertools import product
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.streams import Streams
+from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.datasets import Dataset
-from gpucp.designs import Ego, RandomWalk
+from gpucp.designs.design import Ego, RandomWalk
 from gpucp.errors import InputError
 from gpucp.models.forest import Forest
 from gpucp.paper.table import Table, progress
-from gpucp.regressor import ConformalRegressor
-from gpucp.streams import Streams
 from gpucp.studies import study
 from gpucp.studies.summary import Row
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from gpucp.designs import Design
+from gpucp.backend.streams import Streams
+from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.regressor import ConformalRegressor
+from gpucp.designs.design import Design
+from gpucp.designs.folds import Holdout
 from gpucp.errors import InputError, check_count
-from gpucp.estimator import ConformalEstimator
-from gpucp.folds import Holdout
-from gpucp.graph import Graph, check_graph
-from gpucp.predictions import Predictions
-from gpucp.regressor import ConformalRegressor
-from gpucp.streams import Streams
+from gpucp.graph.graph import Graph, check_graph
+from gpucp.models.predictions import Predictions
 from gpucp.studies.chunks import run_in_chunks
 from gpucp.studies.replicates import Inputs, Replicates
 from gpucp.studies.summary import Arm, StudyResult

@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 from gpucp.backend import divide_up
-from gpucp.designs import Design
+from gpucp.designs.design import Design
 from gpucp.errors import DeviceError, InputError
 from gpucp.studies.chunks import join_parts, run_in_chunks
 from gpucp.studies.replicates import Inputs, Records, Replicates

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Grid, to_host
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.quantiles import medians
-from gpucp.designs import Design
-from gpucp.estimator import ConformalEstimator
-from gpucp.folds import Folds, Holdout, Members, Split
-from gpucp.graph import Graph
+from gpucp.designs.data import Population
+from gpucp.designs.design import Design
+from gpucp.designs.folds import Folds, Holdout, Members, Split
+from gpucp.designs.walk_folds import Walks
+from gpucp.graph.graph import Graph
 from gpucp.models.base import Model
 from gpucp.models.external import as_model
-from gpucp.population import Population
-from gpucp.predictions import Predictions
-from gpucp.ragged import Ragged
-from gpucp.streams import Streams
-from gpucp.walk_folds import Walks
+from gpucp.models.predictions import Predictions
 
 # Band i holds degrees from 4^i to 4^(i + 1) - 1, and band 0 also holds degree 0.
 DEGREE_BAND_BASE = 4
@@ -142,7 +142,7 @@ def _fold_sizes(folds: Folds) -> Records:
 def _tally(bands: Array, n_bands: int, covered: Array, widths: Ragged) -> Array:
     tallies = widths.device.xp.empty((len(widths), n_bands, 4))
     widths.device.launch(
-        "outcomes.tally_bands", Grid(len(widths), team=32 * min(n_bands, 8)),
+        "conformal/outcomes.tally_bands", Grid(len(widths), team=32 * min(n_bands, 8)),
         offsets=widths.offsets, bands=bands, n_bands=n_bands, covered=covered, widths=widths.values, tallies=tallies,
     )  # fmt: skip
     return to_host(tallies)

@@ -115,13 +115,13 @@ class StudyResult:
 
     def plot(self, kind: str = "coverage", ax: Any = None) -> Any:
         """Draw "coverage", "width", "degree" or "wave" with Matplotlib, and return the axes."""
-        from gpucp.plots import plot_study
+        from gpucp.plots.figures import plot_study
 
         return plot_study(self, kind, ax)
 
     def report(self, path: str | PathLike[str], title: str = "Coverage study") -> None:
         """Write the plots and tables to one self-contained HTML file."""
-        from gpucp.report import write_study_report
+        from gpucp.plots.report import write_study_report
 
         write_study_report(self, path, title)
 

@@ -13,10 +13,11 @@ from gpucp.backend.host import host_build
 from gpucp.backend.sources import joined_source, kernel_folder
 
 ROOT = Path(__file__).resolve().parents[2]
-CHECKS = ROOT / "kernels" / "checks"
+CHECKS = ROOT / "tests" / "support" / "kernels"
 CACHE = ROOT / "build" / "tests"
 COMPILER = shlex.split(os.environ.get("CXX", "c++"))
 COMMON = ["-x", "c++", "-std=c++17", "-shared", "-fPIC", "-fvisibility=hidden"]
+HEADERS = {"host": "primitives/targets/host.h", "lanes": str(CHECKS / "lanes.h")}
 OPTIONS = {
     "host": ["-O1"],
     # ASan does not know the fibers' stacks; UBSan still checks the bounds of local arrays.
@@ -40,7 +41,7 @@ def cached(name, inputs, make):
 
 def library(file, target):
     """The shared library of a kernel file for the host or the lanes target."""
-    source = joined_source(file, target)
+    source = joined_source(file, HEADERS[target])
     command = [*COMPILER, *COMMON, *OPTIONS[target]]
 
     def compile_to(path):

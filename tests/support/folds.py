@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpucp.ragged import Ragged
+from gpucp.backend.ragged import Ragged
 
 
 def joined(device, parts):

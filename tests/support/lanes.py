@@ -18,7 +18,7 @@ from tests.support.mock_cupy.cuda import MULTIPROCESSORS
 
 SUPPORTED = (sys.platform, platform.machine()) == ("linux", "x86_64")
 UNSUPPORTED = "the lanes target needs x86-64 Linux"
-# These three mirror kernels/targets/lanes.h.
+# These three mirror tests/support/kernels/lanes.h.
 ORDERS = ("forward", "reversed", "shuffled")
 MAX_TEAMS = 3
 GUARD_BYTES = SCRATCH_ALIGNMENT

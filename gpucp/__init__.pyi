@@ -1,0 +1,29 @@
+from . import datasets as datasets
+from .conformal.classifier import ConformalClassifier as ConformalClassifier
+from .conformal.quantiles import conformal_quantile as conformal_quantile
+from .conformal.regressor import ConformalRegressor as ConformalRegressor
+from .designs.crawl import read_crawl as read_crawl
+from .designs.crawl import read_trace as read_trace
+from .designs.design import Ego as Ego
+from .designs.design import RandomWalk as RandomWalk
+from .designs.design import Snowball as Snowball
+from .designs.design import Uniform as Uniform
+from .designs.survey import read_survey as read_survey
+from .embedding.spectral import spectral_embedding as spectral_embedding
+from .errors import ConvergenceError as ConvergenceError
+from .errors import DeviceError as DeviceError
+from .errors import InputError as InputError
+from .graph.graph import Graph as Graph
+from .graph.referrals import top_referrals as top_referrals
+from .graph.subgraphs import induced_subgraphs as induced_subgraphs
+from .graph.walks import random_walks as random_walks
+from .graph.waves import waves as waves
+from .io.graphs import read_graph as read_graph
+from .io.tables import read_table as read_table
+from .models.forest import Forest as Forest
+from .models.linear import Linear as Linear
+from .models.predictions import Predictions as Predictions
+from .models.spline import Spline as Spline
+from .studies import study as study
+
+__version__: str

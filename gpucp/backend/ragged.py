@@ -1,0 +1,103 @@
+"""Ragged batches: flat arrays cut into segments by 64-bit offsets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucp.backend import Array, Device, Grid, device_of, team_for
+from gpucp.backend.streams import Streams
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Segment i is `values[offsets[i]:offsets[i + 1]]`. The values may be rows of a matrix."""
+
+    offsets: Array
+    values: Array
+
+    @classmethod
+    def single(cls, values: Array) -> Ragged:
+        return cls(device_of(values).asarray([0, len(values)], np.int64), values)
+
+    @classmethod
+    def from_matrix(cls, matrix: Array) -> Ragged:
+        """One segment per row."""
+        xp = device_of(matrix).xp
+        return cls(xp.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], matrix.reshape(-1))
+
+    @classmethod
+    def from_padded(cls, padded: Array, sizes: Array) -> Ragged:
+        """The first `sizes[i]` entries of each row of an int32 matrix."""
+        device = device_of(padded)
+        offsets = offsets_from_sizes(sizes)
+        packed = device.xp.empty(int(offsets[-1]), np.int32)
+        batch = cls(offsets, packed)
+        device.launch(
+            "backend/ragged.pack_rows",
+            batch.grid(),
+            padded=padded,
+            width=padded.shape[1],
+            offsets=offsets,
+            packed=packed,
+        )
+        return batch
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def device(self) -> Device:
+        return device_of(self.offsets)
+
+    @property
+    def sizes(self) -> Array:
+        sizes: Array = self.offsets[1:] - self.offsets[:-1]
+        return sizes
+
+    def grid(self, fast: tuple[int, ...] = (), scratch: tuple[int, ...] = ()) -> Grid:
+        """One task per segment, with teams that suit the mean segment."""
+        return Grid(len(self), team=team_for(len(self.values) / max(len(self), 1)), fast=fast, scratch=scratch)
+
+    def with_values(self, values: Array) -> Ragged:
+        return Ragged(self.offsets, values)
+
+    def segments(self) -> Array:
+        """The segment of each value."""
+        segments: Array = self.device.xp.empty(len(self.values), np.int32)
+        self.device.launch(
+            "backend/ragged.label_segments", Grid(items=len(segments)),
+            offsets=self.offsets, n_segments=len(self), segments=segments,
+        )  # fmt: skip
+        return segments
+
+    def positions(self, keep: Array) -> Ragged:
+        """The flat positions at which `keep` is true, in the same segments."""
+        xp = self.device.xp
+        positions = xp.flatnonzero(keep)
+        return Ragged(xp.searchsorted(positions, self.offsets), positions)
+
+    def gather(self, table: Array) -> Ragged:
+        """The rows of `table` that the values point to."""
+        return self.with_values(table.take(self.values, axis=0))
+
+    def where(self, keep: Array) -> Ragged:
+        return self.positions(keep).gather(self.values)
+
+
+def offsets_from_sizes(sizes: Array) -> Array:
+    xp = device_of(sizes).xp
+    offsets: Array = xp.zeros(len(sizes) + 1, np.int64)
+    offsets[1:] = xp.cumsum(sizes, dtype=np.int64)
+    return offsets
+
+
+def keyed_uniforms(nodes: Ragged, streams: Streams, purpose: str) -> Array:
+    """A number in [0, 1) for each node of each replicate."""
+    uniforms: Array = nodes.device.xp.empty(len(nodes.values), np.float64)
+    nodes.device.launch(
+        "backend/ragged.keyed_uniforms", nodes.grid(),
+        offsets=nodes.offsets, nodes=nodes.values, uniforms=uniforms, **streams.keys(purpose),
+    )  # fmt: skip
+    return uniforms

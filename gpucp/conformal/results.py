@@ -1,0 +1,89 @@
+"""What `predict_interval` and `predict_set` return. Every array is on the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gpucp.backend import Array
+from gpucp.conformal.guarantee import Guarantee
+from gpucp.display import Tabular
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Prediction(Tabular):
+    """With a tuple of levels, the arrays that depend on the level have a last axis for it."""
+
+    nodes: Array
+    confidence_level: float | tuple[float, ...]
+    fit: Guarantee
+    n_infinite: int
+    device: str
+    prediction: Array
+
+    noun: ClassVar[str]
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def guarantee(self) -> str:
+        """What is guaranteed and for which nodes, in a line."""
+        return self.fit.statement(self._levels(), self.noun)
+
+    @property
+    def details(self) -> list[str]:
+        return self.fit.details(self._levels(), self.n_infinite)
+
+    def title(self) -> str:
+        return self.guarantee
+
+    def _levels(self) -> tuple[float, ...]:
+        return self.confidence_level if isinstance(self.confidence_level, tuple) else (self.confidence_level,)
+
+    def _by_level(self, **arrays: Array) -> dict[str, Array]:
+        if not isinstance(self.confidence_level, tuple):
+            return arrays
+        levels = enumerate(self.confidence_level)
+        return {f"{name}_{level}": values[..., i] for i, level in levels for name, values in arrays.items()}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Intervals(Prediction):
+    lower: Array
+    upper: Array
+
+    noun = "interval"
+
+    def columns(self) -> dict[str, Array]:
+        return {"node": self.nodes, "prediction": self.prediction, **self._by_level(lower=self.lower, upper=self.upper)}
+
+    def plot(self, truth: Any = None, ax: Any = None) -> Any:
+        """The intervals in the order of their predictions, against the true values in the order of `nodes`."""
+        from gpucp.plots.figures import plot_intervals
+
+        return plot_intervals(self, truth, ax)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sets(Prediction):
+    """`included` and `p_values` have a row per node and a column per class."""
+
+    classes: Array
+    included: Array
+    p_values: Array
+
+    noun = "set"
+
+    def columns(self) -> dict[str, Array]:
+        sets = {name: self._spell(included) for name, included in self._by_level(set=self.included).items()}
+        p_values = {f"p_{label}": self.p_values[:, i] for i, label in enumerate(self.classes.tolist())}
+        return {"node": self.nodes, "prediction": self.prediction, **sets, **p_values}
+
+    def _spell(self, included: Array) -> Array:
+        """Each set as "{a|b}", spelled once per distinct set."""
+        patterns, which = np.unique(included, axis=0, return_inverse=True)
+        spelled = ["{" + "|".join(map(str, self.classes[pattern].tolist())) + "}" for pattern in patterns]
+        return np.array(spelled, object)[which.reshape(-1)]

@@ -1,0 +1,1 @@
+"""Sampling designs: their samples, their folds and what they promise."""

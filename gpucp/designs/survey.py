@@ -1,0 +1,66 @@
+"""A respondent-driven or snowball survey as a sample, where nobody has the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array
+from gpucp.backend.ragged import Ragged
+from gpucp.designs.design import name_waves, wave_span
+from gpucp.designs.folds import Members
+from gpucp.designs.sample import Sample
+from gpucp.errors import InputError
+from gpucp.graph.graph import Graph
+from gpucp.io.recruitment import Recruitment, derive_recruitment
+from gpucp.tables.join import default_features
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey(Sample):
+    recruitment: Recruitment
+    # The recruiter or coupon columns, which are no covariates.
+    bookkeeping: Sequence[str]
+
+    has_edges = False
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out or assumed in deriving the waves, a line each."""
+        return self.recruitment.notes
+
+    def respondents(self) -> dict[str, Array]:
+        """The id and wave of everyone who was kept, members or not. Seeds are wave 0."""
+        kept = self.recruitment.waves >= 0
+        return {"node": self.graph.ids[kept], "wave": self.recruitment.waves[kept]}
+
+    def default_features(self, X: Any, y: Any, ids: Any) -> list[str]:
+        return default_features(X, y, ids, without=self.bookkeeping)
+
+
+def read_survey(
+    table: Any, *, id: str, recruiter: str | None = None, coupon: str | None = None,
+    issued: Sequence[str] | None = None, unresolved: str = "error", wave: int | None = None, hops: int | None = None,
+    device: str = "auto",
+) -> Survey:  # fmt: skip
+    """A sample from a recruitment table: a file or a dataframe with a row for each respondent.
+
+    Name the `recruiter` column, or the `coupon` that each respondent redeemed and the columns of those
+    `issued` to them. `unresolved` says what to do with a respondent whose recruiter cannot be told:
+    "error", "seed" or "drop". The members are one `wave`, waves 1 to `hops`, or everyone but the seeds.
+    """
+    issued = [issued] if isinstance(issued, str) else issued
+    found = derive_recruitment(table, id=id, recruiter=recruiter, coupon=coupon, issued=issued, unresolved=unresolved)
+    deepest = int(found.waves.max())
+    first, last = (1, max(deepest, 1)) if wave is None and hops is None else wave_span(wave, hops)
+    scope = f"{name_waves(first, last)} of the survey"
+    members = np.flatnonzero((found.waves >= first) & (found.waves <= last))
+    if not len(members):
+        raise InputError(f"{scope} is empty: the last wave is {deepest}")
+    graph = Graph.from_indices([], [], found.node_ids, device=device)
+    on_device = graph.device.asarray
+    batch = Members(Ragged.single(on_device(members, np.int32)), on_device(found.waves[members]))
+    return Survey(graph, batch, scope, found, [name for name in (recruiter, coupon, *(issued or ())) if name])

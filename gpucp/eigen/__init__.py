@@ -1,1 +1,0 @@
-"""The batched eigensolver: dense for small subgraphs, block Lanczos for the others."""

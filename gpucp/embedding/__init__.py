@@ -1,0 +1,1 @@
+"""The spectral embedding and its eigensolvers."""

@@ -1,0 +1,134 @@
+"""Adjacency spectral embeddings: the latent positions of a random dot product graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import cast
+
+import numpy as np
+
+from gpucp.backend import Array, Grid, team_for, to_host
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.embedding.dense import ACCURACY, solve_dense
+from gpucp.embedding.lanczos import solve_lanczos
+from gpucp.embedding.problem import Problem
+from gpucp.errors import MAX_COUNT, InputError, check_count
+from gpucp.graph.csr import build_csr
+from gpucp.graph.graph import Graph, check_graph
+from gpucp.graph.subgraphs import Subgraphs
+
+DEFAULT_TOLERANCE = 1e-5
+MAX_TOLERANCE = 1e-2
+MAX_DIMENSION = 256
+# Up to this many rows, or this many for each dimension, a dense decomposition is the faster.
+DENSE_ROWS = 144
+DENSE_ROWS_PER_DIMENSION = 12
+# The largest dense matrix that fits a GPU's shared memory with room to spare.
+SHARED_ROWS = 72
+BINS = 256  # as in kernels/embedding/embedding.cu
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A batch's embeddings, on its device."""
+
+    positions: Array  # (members, d), or (members, 2d), out then in, for directed subgraphs
+    eigenvalues: Array  # (subgraphs, d); singular values for directed subgraphs
+
+
+@dataclass(frozen=True, eq=False)
+class SpectralEmbedding:
+    """A graph's embedding, on the host. Row i of `positions` belongs to the node with id `nodes[i]`."""
+
+    positions: Array
+    eigenvalues: Array
+    nodes: Array
+
+
+def spectral_embedding(
+    graph: Graph, d: int, random_state: int | None = 0, *, tolerance: float = DEFAULT_TOLERANCE
+) -> SpectralEmbedding:
+    """The positions U|Λ|^½ from the `d` eigenpairs of largest magnitude of the unweighted adjacency matrix.
+
+    Eigenvalues keep their signs, and columns beyond the rank are zero. A directed graph has 2d columns,
+    U S^½ then V S^½, and its singular values as `eigenvalues`. Each pair has ‖Au − λu‖ ≤ tolerance · |λ₁|,
+    or the call raises `ConvergenceError`. `random_state` chooses among the bases of a repeated eigenspace.
+
+    Sussman, Tang, Fishkind and Priebe (2012), "A consistent adjacency spectral embedding for stochastic
+    blockmodel graphs".
+
+    >>> star = Graph.from_edges([0, 0, 0, 0], [1, 2, 3, 4], device="cpu")
+    >>> spectral_embedding(star, 3).eigenvalues.round(6).tolist()
+    [2.0, -2.0, 0.0]
+    """
+    embedding = embed(Subgraphs.whole(check_graph(graph)), d, Streams.of(random_state), tolerance)
+    return SpectralEmbedding(to_host(embedding.positions), to_host(embedding.eigenvalues)[0], graph.ids.copy())
+
+
+def embed(subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float = DEFAULT_TOLERANCE) -> Embedding:
+    """Embed every subgraph. A result depends on the random state and the members, not on the replicate or batch."""
+    d = check_count("the embedding's dimension d", d, 1, MAX_DIMENSION)
+    if not isinstance(tolerance, Real) or not ACCURACY <= cast(float, tolerance) <= MAX_TOLERANCE:
+        raise InputError(f"tolerance must be a number from {ACCURACY:g} to {MAX_TOLERANCE:g}, got {tolerance!r}")
+    device, n_members = subgraphs.device, len(subgraphs.members.values)
+    n_columns = d * (2 if subgraphs.directed else 1)
+    device.check_fits(16 * n_members * n_columns + 8 * len(subgraphs) * d, f"an embedding with d={d}")
+
+    symmetric = _bipartite_doubles(subgraphs) if subgraphs.directed else subgraphs
+    eigenvalues = device.xp.zeros((len(subgraphs), d), np.float64)
+    vectors = device.xp.zeros((d, len(symmetric.members.values)), np.float64)
+    _solve(Problem(symmetric, d, subgraphs.directed, streams.seed("embedding"), eigenvalues, vectors), float(tolerance))
+    return Embedding(device.asarray(vectors.T).reshape(n_members, n_columns), eigenvalues)
+
+
+def _solve(problem: Problem, tolerance: float) -> None:
+    offsets = problem.subgraphs.members.offsets
+    has_edges = np.diff(to_host(problem.subgraphs.indptr.take(offsets))) > 0
+    sizes = np.diff(to_host(offsets))
+    dense = sizes <= max(DENSE_ROWS, DENSE_ROWS_PER_DIMENSION * problem.d)
+    for kind in (dense & (sizes <= SHARED_ROWS), dense & (sizes > SHARED_ROWS), ~dense):
+        numbers = np.flatnonzero(kind & has_edges)
+        if not len(numbers):
+            continue
+        chosen = problem.device.asarray(numbers, np.int64)
+        if dense[numbers[0]]:
+            solve_dense(problem, chosen, int(sizes[numbers].max()))
+            _settle(problem, chosen, sizes[numbers], ACCURACY)
+        else:
+            solve_lanczos(problem, chosen, sizes[numbers], tolerance)
+            _settle(problem, chosen, sizes[numbers], tolerance / 2)
+
+
+def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> None:
+    """Turn the chosen subgraphs' unit vectors into positions. `sizes` is on the host."""
+    subgraphs, most_rows = problem.subgraphs, int(sizes.max())
+    # A bipartite double's vector holds two singular vectors, each of which is to have unit length.
+    squared_length = 2 if problem.doubled else 1
+    grid = Grid(len(chosen) * problem.d, team=team_for(sizes.mean()), fast=(8 * BINS,) * 2, scratch=(4 * most_rows,))
+    problem.device.launch(
+        "embedding/embedding.settle_columns", grid,
+        chosen=chosen, offsets=subgraphs.members.offsets, indptr=subgraphs.indptr, indices=subgraphs.indices,
+        keys=problem.keys, seed=problem.seed, most_rows=most_rows, d=problem.d, accuracy=accuracy,
+        eigenvalues=problem.eigenvalues, squared_length=squared_length,
+        n_members=len(problem.keys), vectors=problem.vectors,
+    )  # fmt: skip
+
+
+def _bipartite_doubles(subgraphs: Subgraphs) -> Subgraphs:
+    """Undirected graphs in which member i is two nodes: 2i has its out-arcs and 2i + 1 its in-arcs.
+
+    Their positive eigenvalues are the singular values, and their eigenvectors interleave the singular vectors.
+    """
+    members, xp = subgraphs.members, subgraphs.device.xp
+    n_rows = 2 * len(members.values)
+    if n_rows > MAX_COUNT:
+        raise InputError(f"a directed embedding takes at most {MAX_COUNT // 2:,} nodes at a time, got {n_rows // 2:,}")
+    first_rows = (2 * members.offsets).astype(np.int32).take(members.segments())
+    sources = Ragged(subgraphs.indptr, subgraphs.indices).segments()
+    targets = first_rows.take(sources) + 2 * subgraphs.indices + 1
+    rows = build_csr(2 * sources, targets, None, n_rows, directed=False)[0]
+    keys = 2 * members.values.view(np.uint32)
+    doubled = Ragged(2 * members.offsets, xp.stack([keys, keys + 1], axis=1).reshape(-1).view(np.int32))
+    return Subgraphs(doubled, rows.indptr, rows.indices - first_rows.take(rows.indices >> 1), directed=False)

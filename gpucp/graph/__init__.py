@@ -1,0 +1,1 @@
+"""The graph, and the batched kernels that search and sample it."""

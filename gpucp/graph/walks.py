@@ -1,0 +1,57 @@
+"""Many simple random walks at once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array, Grid, divide_up
+from gpucp.backend.streams import Streams
+from gpucp.errors import InputError, check_count
+from gpucp.graph.graph import Graph, check_graph
+
+WALKERS, TILE_PITCH = 128, 33  # as in kernels/graph/walks.cu
+FEWEST_WALKERS = 64  # below which a team's cache misses no longer overlap
+# Keeps a task short, so that Ctrl-C stops a long walk.
+STEPS_PER_LAUNCH = 2**16
+
+
+def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Streams) -> Array:
+    """Visits of shape (replicates, chains, length), from int32 `starts` of shape (replicates, chains).
+
+    The first visit is `burn_in` steps from the start. A walker on an isolated node stays there.
+    """
+    if graph.directed:
+        raise InputError("a random walk needs an undirected graph, and this one is directed")
+    device = graph.device
+    device.check_fits(4 * starts.size * length, f"{starts.size:,} walks of {length:,} visits")
+    visits: Array = device.xp.empty((*starts.shape, length), np.int32)
+    positions = starts.copy()
+    pieces = (4 * WALKERS * TILE_PITCH, 8 * WALKERS, 8 * WALKERS)
+    tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
+    grid = Grid(tasks, team=WALKERS, fast=pieces)
+    for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
+        device.launch(
+            "graph/walks.advance", grid,
+            indptr=graph.indptr, indices=graph.indices, n_walkers=starts.size, chains=starts.shape[1],
+            first_step=first_step, end_step=min(first_step + STEPS_PER_LAUNCH, burn_in + length),
+            burn_in=burn_in, length=length, positions=positions, visits=visits, **streams.keys("walk"),
+        )  # fmt: skip
+    return visits
+
+
+def random_walks(graph: Graph, starts: Any, length: int, random_state: int | None = None) -> Array:
+    """A walk of `length` steps from each of `starts`, each step to a uniformly drawn neighbour.
+
+    Returns node ids of shape (len(starts), length + 1), with the starts in the first column. They are
+    on the graph's device if ids are integers. Weights are ignored, a walker on an isolated node stays
+    there, and a directed graph is refused.
+
+    >>> graph = Graph.from_edges(["a"], ["b"], device="cpu")
+    >>> random_walks(graph, ["a"], 2).tolist()
+    [['a', 'b', 'a']]
+    """
+    located = check_graph(graph).device.asarray(graph.node_ids.locate(starts, "starts"))
+    visits = walk(graph, located.reshape(-1, 1), check_count("length", length) + 1, 0, Streams.of(random_state))
+    return graph._ids_of(visits[:, 0])

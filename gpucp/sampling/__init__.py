@@ -1,1 +1,0 @@
-"""The batched graph traversals that the designs are made of."""

@@ -1,0 +1,1 @@
+"""Users' tables: ids, frames, covariates, and their join to the nodes."""

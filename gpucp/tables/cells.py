@@ -1,0 +1,138 @@
+"""What the text in a cell means: missing, a number, a boolean, a date or an id."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpucp.errors import InputError
+from gpucp.tables import arrow
+from gpucp.tables.arrow import Column
+
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NULL")
+# These could be labels, so they mean "missing" only among numbers, booleans or dates.
+MISSING_AMONG_VALUES = r"(?i:|na|n/a|#n/a|<na>|-?nan|nat|null|none|\.|\\n)"
+
+EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
+INFINITY = r"[+-]?(?i:inf|infinity)"
+NUMBER = rf"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){EXPONENT}|{INFINITY}"
+SPACES_IN_NUMBERS = " \u00a0\u202f'"
+ANY_NUMBER = rf"[+\-−]?[.,]?[0-9](?:[0-9.,]|[{SPACES_IN_NUMBERS}][0-9]{{3}})*{EXPONENT}|{INFINITY}"
+ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9].*)?"
+
+# A spreadsheet runs text that starts like this. An apostrophe in front stops it, and is removed on reading.
+FORMULA_START = r"['\s]*[=+\-@\t\r]"
+
+
+def tidy(column: Column) -> Column:
+    """Text without the spaces around it or the apostrophe that guards a formula, and null where empty."""
+    column = pc.utf8_trim_whitespace(arrow.plain(column))
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")
+    return arrow.without(column, arrow.to_numpy(pc.binary_length(column), fill=1) == 0)
+
+
+def id_text(column: Column) -> Column:
+    """Tidy ids. Among numbers, every spelling of "missing" is null; among names, "Nan" is a name."""
+    distinct = pc.unique(column).drop_null()
+    missing = arrow.matches(distinct, MISSING_AMONG_VALUES)
+    if 0 < missing.sum() < len(missing) and (missing | arrow.matches(distinct, NUMBER)).all():
+        return arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
+    return column
+
+
+def typed(column: Column, decimal: str = ".") -> Column:
+    """Tidy text as numbers, booleans or dates if all of it is, and otherwise as text.
+
+    Integers with leading zeros or beyond int64 stay text, since they may be ids.
+    """
+    if column.null_count == len(column):
+        return column.cast(pa.float64())
+    with suppress(pa.ArrowInvalid):
+        column.slice(0, 64).cast(pa.int64())  # a cast that fails is slow
+        integers = column.cast(pa.int64())
+        if integers.cast(column.type).equals(column):
+            return integers
+    values = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
+    if values.null_count > column.null_count and not arrow.is_text(result := typed(values, decimal)):
+        return result
+    if _all(values, r"-?[0-9]+") and _any(values, r"^-?0[0-9]|[0-9]{19}"):
+        return values
+    if (numbers := as_numbers(values, decimal)) is not None:
+        return numbers
+    if _all(values, "(?i:true|false)"):
+        return values.cast(pa.bool_())
+    if _all(values, ISO_DATE):
+        for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
+            with suppress(pa.ArrowInvalid):
+                return values.cast(kind)
+    return arrow.without(column, arrow.to_numpy(pc.is_in(column, value_set=arrow.from_texts(MISSING))))
+
+
+def as_numbers(column: Column, decimal: str = ".") -> Column | None:
+    """The text as float64, or None unless all of it is numbers with this decimal mark."""
+    if decimal == "." and _all(column, NUMBER):
+        return column.cast(pa.float64())
+    marks = decimal_marks(column)
+    # "1,234" is never taken for a thousand unless the column shows it.
+    if decimal not in marks or (decimal == "." and "," in marks and _any(column, ",")):
+        return None
+    column = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
+    digits = pc.replace_substring(_ungrouped(column), "," if decimal == "." else ".", "")
+    with suppress(pa.ArrowInvalid):
+        return pc.replace_substring(digits, ",", ".").cast(pa.float64())
+    return None
+
+
+def decimal_marks(column: Column) -> set[str]:
+    """The decimal marks under which all of the text is numbers."""
+    if not _all(column, f"{ANY_NUMBER}|{MISSING_AMONG_VALUES}"):
+        return set()
+    column = _ungrouped(arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES)))
+    whole = r"[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{thousands}[0-9]{{3}})+)(?:\{decimal}[0-9]*)?"
+    return {
+        decimal
+        for decimal, thousands in (".,", ",.")
+        if _all(column, f"{whole.format(decimal=decimal, thousands=thousands)}{EXPONENT}|{INFINITY}")
+    }
+
+
+def choose_decimals(columns: dict[str, Column], delimiter: str) -> dict[str, str]:
+    """Each column's decimal mark. Where 1.234 could be read both ways, the other columns decide."""
+    if delimiter == ",":
+        return {}
+    marked = {name: column for name, column in columns.items() if _any(column, "[0-9][.,][0-9]")}
+    marks = {name: decimal_marks(column) for name, column in marked.items()}
+    evident = {mark for options in marks.values() if len(options) == 1 for mark in options}
+    chosen = {}
+    for name, options in marks.items():
+        if len(options) == 2 and len(evident) == 1:
+            options = evident
+        elif len(options) == 2 and (delimiter == ";" or _any(marked[name], ",")):
+            example = marked[name].filter(pc.match_substring_regex(marked[name], "[.,]"))[0].as_py()
+            raise InputError(
+                f"column {name!r}: {example!r} could have a decimal mark or a thousands separator; "
+                "save the file with commas between fields, decimal points and no thousands separators"
+            )
+        chosen[name] = "," if options == {","} else "."
+    return chosen
+
+
+def _ungrouped(column: Column) -> Column:
+    if _any(column, f"[−{SPACES_IN_NUMBERS}]"):
+        return pc.replace_substring(pc.replace_substring_regex(column, f"[{SPACES_IN_NUMBERS}]", ""), "−", "-")
+    return column
+
+
+def _all(column: Column, pattern: str) -> bool:
+    """Most columns that fail do so in their first rows."""
+    return all(
+        pc.all(pc.match_substring_regex(part, f"^(?:{pattern})$"), min_count=0).as_py()
+        for part in (column.slice(0, 64), column.slice(64))
+    )
+
+
+def _any(column: Column, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())

@@ -1,0 +1,117 @@
+// The weighted distribution of each segment of a ragged array of scores, as a table to search.
+//
+// A segment's weights are scaled by a power of two and rounded up to whole units, so sums are exact
+// in any order. The scores that can be a threshold are sorted into entries of (score, units up to
+// and including it). Tables take their room from one counter, so the unused rest is never touched.
+#pragma once
+#include "conformal/ranks.h"
+#include "primitives/sort.h"
+
+constexpr int TOTAL_BITS = 60, ROUGH_BITS = 30, BIN_SAMPLES = 64;
+constexpr f64 MOST_UNITS = 0x1p62;
+
+// Multiplies by 2^exponent, in two steps because that number may not fit an f64.
+struct Scale {
+  f64 first, second;
+  DEVICE explicit Scale(i64 exponent)
+      : first(bit_cast<f64>((1023 + exponent / 2) << 52)),
+        second(bit_cast<f64>((1023 + exponent - exponent / 2) << 52)) {}
+  DEVICE f64 operator()(f64 weight) const { return weight * first * second; }
+  // Rounded up, so that a positive weight breaks a tie however small it is.
+  DEVICE u64 units(f64 weight) const { return larger(i64(ceil((*this)(weight))), i64(weight > 0)); }
+};
+
+struct Entry {
+  f64 score;
+  u64 units;
+  DEVICE bool operator<(const Entry& other) const { return score < other.score; }
+};
+struct Table {
+  i64 exponent, first, entries;
+  u64 total;
+};
+
+// The exponent that brings the sum of the weights just under 2^TOTAL_BITS. Null weights are all 1.
+DEVICE i64 weight_exponent(const Team& team, const f64* weights, i64 n, u32& fault) {
+  if (!weights) return 0;
+  u64 largest = 0;  // as bits, which puts NaN and negative numbers above infinity
+  for (i64 i : team.range(n)) largest = larger(largest, bit_cast<u64>(weights[i] + 0.0));
+  largest = team.max(largest);
+  if (largest >= bit_cast<u64>(infinity())) fault |= BAD_WEIGHT;
+  if (fault) return 0;
+  const i64 magnitude = largest >> 52 ? i64(largest >> 52) - 1022 : bit_width(largest) - 1074;
+  const Scale rough(ROUGH_BITS - magnitude);
+  i64 bound = 0;
+  for (i64 i : team.range(n)) bound += i32(rough(weights[i])) + 1;
+  return ROUGH_BITS - magnitude + TOTAL_BITS - bit_width(team.sum(bound));
+}
+
+// Equal bins over the range of a sample. Any rising function would do: it only limits the sorting.
+struct Bins {
+  f64 low, per_unit;
+  DEVICE int operator()(f64 score) const {
+    const f64 place = (score - low) * per_unit;
+    return smaller(place > 0 ? place : 0, SELECT_BINS - 1.0);
+  }
+};
+template <class T> DEVICE Bins bins_for(const Team& team, const T* scores, i64 n) {
+  f64 low = infinity(), high = -infinity();
+  for (i64 i : team.range(n ? BIN_SAMPLES : 0)) {
+    const f64 score = scores[i * n / BIN_SAMPLES];
+    if (!(fabs(score) < infinity())) continue;
+    low = smaller(low, score);
+    high = larger(high, score);
+  }
+  low = team.min(low);
+  high = team.max(high);
+  return {low, low < high ? SELECT_BINS / (high - low) : 0};
+}
+
+// A lowest level of 0 tabulates every score.
+template <class T>
+DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all_scores, const f64* all_weights,
+                              u64 lowest_level, i64 longest, Entry* entries, i64* used, Table* tables, u32* faults) {
+  Arena fast = team.fast_scratch(), arena = team.scratch();
+  u64* bin_units = fast.take<u64>(SELECT_BINS);
+  u32* counter = fast.take<u32>(1);
+  Entry *tail = arena.take<Entry>(longest), *spare = arena.take<Entry>(longest);
+  for (i64 task : team.tasks()) {
+    const i64 n = segment(offsets, task).size();
+    const T* scores = all_scores + offsets[task];
+    const f64* weights = all_weights ? all_weights + offsets[task] : nullptr;
+    i64 nans = 0;
+    for (i64 i : team.range(n)) nans += scores[i] != scores[i];
+    u32 fault = team.any(nans > 0) ? NAN_SCORE : 0;
+    const i64 exponent = weight_exponent(team, weights, n, fault);
+    if (fault) {
+      if (team.leader()) atomic_or(faults, fault), tables[task] = {};
+      continue;
+    }
+    const Scale scale(exponent);
+    const auto units = [&](i64 i) { return weights ? scale.units(weights[i]) : 1; };
+    const Bins bin_of = bins_for(team, scores, n);
+    team.fill(bin_units, SELECT_BINS, 0ULL);
+    for (i64 i : team.range(n)) team.add(&bin_units[bin_of(scores[i])], units(i));
+    team.sync();
+    const u64 total = team.prefix_sums<u64>(
+        SELECT_BINS, [&](i64 bin) { return bin_units[bin]; }, [&](i64 bin, u64 before) { bin_units[bin] = before; });
+
+    // A test weight only raises a threshold, so the bins under the lowest level need no order.
+    int first_bin = 0;
+    for (i64 bin : team.range(lowest_level ? SELECT_BINS : 0))
+      if (bin_units[bin] <= multiply_high(total, lowest_level)) first_bin = bin;
+    first_bin = team.max(first_bin);
+    const i64 kept = keep_unordered(
+        team, scores, {0, n}, [&](T score) { return bin_of(score) >= first_bin; },
+        [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, longest, counter);
+    for (i64 i : team.range(kept)) tail[i].units = units(tail[i].units);
+    const Entry* sorted = merge_sort(team, tail, spare, kept);
+    const i64 first = team.broadcast(team.leader() ? atomic_add(used, kept) : 0);
+    team.prefix_sums<u64>(
+        kept, [&](i64 i) { return sorted[i].units; },
+        [&](i64 i, u64 before) {
+          entries[first + i] = {sorted[i].score + 0.0, bin_units[first_bin] + before + sorted[i].units};
+        });
+    if (team.leader()) tables[task] = {exponent, first, kept, total};
+  }
+}

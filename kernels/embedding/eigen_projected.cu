@@ -1,0 +1,264 @@
+// The part of block Lanczos that is small: one team for each subgraph's slot.
+//
+// The method is band Lanczos with thick restarts (Wu and Simon, 2000), reorthogonalised in full by
+// repeated block Gram-Schmidt with a Cholesky QR. These kernels turn the tiles' inner products into
+// weights, which `mix` in eigen_tiles.cu applies.
+//
+// Per slot, `projected[source]` is a matrix of n_panels * 4 rows and 4 columns: A times panel
+// `source` in terms of the basis. `weights[output]` has the same shape.
+#include "embedding/panels.h"
+#include "embedding/symmetric.h"
+
+// Sums the tiles' inner products for the first `count` panels.
+DEVICE void sum_crosses(const f64* crosses, Span tiles, i64 n_panels, i64 count, f64* sums) {
+  for (i64 i : Team::range(count * BLOCK)) sums[i] = 0;
+  for (i64 tile = tiles.begin; tile < tiles.end; ++tile)
+    for (i64 i : Team::range(count * BLOCK)) sums[i] += crosses[tile * n_panels * BLOCK + i];
+  Team::sync();
+}
+
+// The upper triangle R with W - V H = Q R, where W is the new panel and V the earlier ones.
+struct Triangle {
+  // A column that keeps less of its squared length is mostly rounding error until the next pass.
+  static constexpr f64 WEAK = 1e-4;
+  // The most that multiplying by the inverse may magnify rounding errors.
+  static constexpr f64 GROWTH = 8;
+  // One that keeps more has lost nothing to cancellation, and needs no further pass.
+  static constexpr f64 CLEAN = 0.6;
+
+  f64 gram[PANEL][PANEL];  // of W - V H
+  f64 factor[PANEL][PANEL], inverse[PANEL][PANEL];
+  f64 lengths[PANEL];  // of W's columns; 0 drops one
+
+  // Any invertible triangle keeps the identity, so a doubtful row is left diagonal.
+  // Returns whether Q is orthonormal to working precision.
+  DEVICE bool decompose() {
+    bool clean = true;
+    for (int j = 0; j < PANEL; ++j) {
+      f64* row = factor[j];
+      for (int l = 0; l < PANEL; ++l) {
+        row[l] = l >= j && lengths[j] > 0 && lengths[l] > 0 ? gram[j][l] : 0;
+        for (int k = 0; k < j && l >= j; ++k) row[l] -= factor[k][j] * factor[k][l];
+      }
+      if (lengths[j] == 0) continue;
+      const f64 kept = row[j] / (lengths[j] * lengths[j]);
+      bool doubtful = kept < WEAK;
+      for (int l = j + 1; l < PANEL; ++l) doubtful |= fabs(row[l]) * lengths[j] > GROWTH * row[j] * lengths[l];
+      row[j] = lengths[j] * sqrt(larger(kept, WEAK));
+      for (int l = j + 1; l < PANEL; ++l) row[l] = doubtful ? 0 : row[l] / row[j];
+      clean &= kept > CLEAN && !doubtful;
+    }
+    return clean;
+  }
+
+  DEVICE void invert_column(int l) {
+    for (int j = PANEL - 1; j >= 0; --j) {
+      f64 rest = j == l;
+      for (int k = j + 1; k <= l; ++k) rest -= factor[j][k] * inverse[k][l];
+      inverse[j][l] = lengths[j] > 0 ? rest / factor[j][j] : 0;
+    }
+  }
+};
+
+// Zeroes a block of inner products that are all no more than rounding, which spares `mix` its panel.
+DEVICE void drop_if_negligible(f64* block, const f64* lengths, f64 rounding) {
+  for (int entry = 0; entry < BLOCK; ++entry)
+    if (fabs(block[entry]) > rounding * lengths[entry % PANEL]) return;
+  for (int entry = 0; entry < BLOCK; ++entry) block[entry] = 0;
+}
+
+// One pass of orthonormalising panel `target` against those before it. After every pass the
+// product that made it equals the basis times `projected[source]`, including the `known` parts that
+// `multiply` took out. A slot is `rough` if it needs another pass.
+// A column is dropped once it carries less than `rounding` of the original panel's longest.
+KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
+       i64 known, i64 source, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
+       f64* longest, i64* inputs, f64* weights, u8* rough) {
+  Arena arena = team.fast_scratch();
+  f64* sums = arena.take<f64>(n_panels * BLOCK);
+  Triangle& triangle = *arena.take<Triangle>(1);
+  for (i64 slot : team.tasks()) {
+    if (active && !active[slot]) continue;
+    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    f64* column = &projection(0, source * PANEL);
+    f64* carried = column + target * BLOCK;
+    for (i64 entry : team.range(is_first_pass ? n_panels * BLOCK : 0)) {
+      const i64 row = entry / PANEL, j = entry % PANEL;
+      const bool subtracted = row >= known * PANEL && row < source * PANEL;
+      column[entry] = subtracted ? projection(source * PANEL + j, row) : row == target * PANEL + j;
+    }
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, target + 1, sums);
+    const f64* gram = sums + target * BLOCK;
+    for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
+    team.sync();
+    for (i64 panel : team.range(target)) drop_if_negligible(sums + panel * BLOCK, triangle.lengths, rounding);
+    team.sync();
+    for (i64 entry : team.range(BLOCK)) {
+      const int j = entry / PANEL, l = entry % PANEL;
+      f64 rest = gram[entry];
+      for (i64 row = 0; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
+      triangle.gram[j][l] = rest;
+    }
+    team.sync();
+
+    if (team.leader()) {
+      for (int j = 0; j < PANEL && is_first_pass; ++j)
+        longest[slot] = larger(j ? longest[slot] : 0, triangle.lengths[j]);
+      for (int j = 0; j < PANEL; ++j) {
+        f64 share = 0;
+        for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
+        if (share * triangle.lengths[j] <= rounding * longest[slot]) triangle.lengths[j] = 0;
+      }
+      rough[slot] = !triangle.decompose();
+      inputs[slot] = target + 1;
+    }
+    team.sync();
+    for (i64 l : team.range(PANEL)) triangle.invert_column(l);
+    team.sync();
+
+    // Q = (W - V H) R^-1, and W's share of the original panel moves to V and Q.
+    f64* mixing = weights + slot * kept_panels * n_panels * BLOCK;
+    for (i64 entry : team.range(target * BLOCK)) {
+      const f64* along = sums + entry / PANEL * PANEL;
+      f64 weight = 0, moved = 0;
+      for (int j = 0; j < PANEL; ++j) {
+        weight -= along[j] * triangle.inverse[j][entry % PANEL];
+        moved += along[j] * carried[j * PANEL + entry % PANEL];
+      }
+      mixing[entry] = weight;
+      column[entry] += moved;
+    }
+    team.sync();
+    for (i64 l : team.range(PANEL))
+      for (int j = 0; j < PANEL; ++j) {
+        f64 share = 0;
+        for (int k = j; k < PANEL; ++k) share += triangle.factor[j][k] * carried[k * PANEL + l];
+        carried[j * PANEL + l] = share;
+        mixing[target * BLOCK + j * PANEL + l] = triangle.inverse[j][l];
+      }
+  }
+}
+
+// An entry of Ritz pair j's residual: the part of A y in the `width` panels not yet multiplied.
+DEVICE f64 residual_entry(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 j, i64 row) {
+  f64 entry = 0;
+  for (i64 i = ritz.n - width * PANEL; i < ritz.n; ++i)
+    entry += projection(ritz.n + row, i) * ritz.vectors[j * ritz.n + i];
+  return entry;
+}
+
+DEVICE f64 residual_of(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 j) {
+  f64 squares = 0;
+  for (i64 row = 0; row < width * PANEL; ++row) {
+    const f64 entry = residual_entry(ritz, projection, width, j, row);
+    squares += entry * entry;
+  }
+  return squares == squares ? sqrt(squares) : infinity();
+}
+
+// The largest residual of the `needed` pairs. The first counts for more: it seldom converges last, and a
+// regular graph's is to come out constant. The two ends of the spectrum converge at their own rates, so
+// the `rival`, the next pair at the other end, counts too while it could overtake the last needed one.
+DEVICE f64 largest_residual(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 needed, i64 rival) {
+  constexpr f64 FIRST_WEIGHT = 16;
+  f64 largest = 0;
+  for (i64 j : Team::range(larger(needed, rival + 1))) {
+    const f64 residual = residual_of(ritz, projection, width, j);
+    if (j < needed || (j == rival && fabs(ritz.values[j]) + residual >= fabs(ritz.values[needed - 1])))
+      largest = larger(largest, j ? residual : FIRST_WEIGHT * residual);
+  }
+  return Team::max(largest);
+}
+
+// Whether the newest block is short of rank. One step before the Krylov space is exhausted, some copies
+// of a repeated eigenvalue are already exact while the others have yet to show, so that step is needed.
+DEVICE bool is_running_out(Blocks<f64> projection, i64 n, i64 width) {
+  f64 least = infinity(), most = 0;
+  for (i64 i = 0; i < width * PANEL; ++i) {
+    const f64 pivot = fabs(projection(n + i, n - width * PANEL + i));
+    least = smaller(least, pivot), most = larger(most, pivot);
+  }
+  return least < 0.01 * most;
+}
+
+// The Rayleigh-Ritz step on the first `applied` panels. A slot whose d leading pairs, and their
+// repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
+// `restart`, gets weights that turn the basis into Ritz vectors. `pauses` counts steps to skip.
+KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
+       f64 tolerance, f64 tie, f64* projected, u8* active, i32* pauses, i64* inputs, f64* weights,
+       f64* ritz_values) {
+  constexpr f64 RESOLUTION = 1e-13, MAX_PAUSE = 3;
+  constexpr i32 CONFIRMING = -1;
+  const i64 n = applied * PANEL, kept = kept_panels * PANEL;
+  SymmetricEigen ritz(team, n, kept);
+  ritz.n = n;
+  for (i64 slot : team.tasks()) {
+    const i32 pause = pauses[slot];
+    if (team.any(!active[slot])) continue;
+    if (pause > 0 && !restart) {
+      if (team.leader()) --pauses[slot];
+      continue;
+    }
+    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    for (i64 i = 0; i < n; ++i)
+      for (i64 j : team.range(n)) ritz.matrix[i * n + j] = projection(smaller(i, j), larger(i, j));
+    ritz.find_values(kept, positive, tie);
+
+    const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
+    i64 needed = d;
+    while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
+    i64 rival = -1;
+    for (i64 j = rank - 1; j >= needed; --j) rival = ritz.values[j] * ritz.values[d - 1] < 0 ? j : rival;
+    const i64 found = restart ? kept : larger(needed, rival + 1);
+    for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
+    team.sync();
+    ritz.find_vectors(found, RESOLUTION);
+    const f64 residual = largest_residual(ritz, projection, width, needed, rival);
+    const bool accurate = residual <= tolerance * ritz.norm();
+    const bool converged = accurate && (pause == CONFIRMING || !is_running_out(projection, n, width));
+    // A step rarely gains a whole digit, so there is no need to look again before it could have.
+    if (team.leader())
+      pauses[slot] = accurate ? CONFIRMING : i32(fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE));
+    if (!converged && !restart) continue;
+
+    const i64 used = converged ? smaller(needed, rank) : found;
+    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    for (i64 j = 0; j < kept; ++j) {
+      for (i64 i : team.range(n)) mixing(i, j) = j < used ? ritz.vectors[j * n + i] : 0;
+      if (converged) continue;
+      for (i64 i : team.range(kept)) projection(i, j) = i == j ? ritz.values[j] : 0;
+      for (i64 i : team.range(width * PANEL)) projection(kept + i, j) = residual_entry(ritz, projection, width, j, i);
+    }
+    for (i64 j : team.range(kept)) ritz_values[slot * kept + j] = j < used ? ritz.values[j] : 0;
+    if (team.leader()) active[slot] = !converged, inputs[slot] = applied;
+  }
+}
+
+// Weights for the 4 columns of output panel `panel`, given the Ritz vectors' inner products with
+// those columns' start vectors. A column is its start vector's projection on its eigenspace, less
+// the earlier columns, so rounding has no say in the choice within a repeated eigenspace.
+KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, i64 panel, i64 d,
+       f64 tie, const f64* ritz_values, i64* inputs, f64* weights) {
+  const i64 kept = kept_panels * PANEL;
+  f64* sums = team.fast_scratch().take<f64>(kept_panels * BLOCK);
+  for (i64 slot : team.tasks()) {
+    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, kept_panels, sums);
+    const f64* values = ritz_values + slot * kept;
+    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    for (i64 j = panel * PANEL; j < (panel + 1) * PANEL; ++j) {
+      for (i64 i : team.range(kept)) {
+        const bool shared = j < d && values[j] != 0 && fabs(values[i] - values[j]) <= tie * fabs(values[0]);
+        mixing(i, j) = shared ? sums[i * PANEL + j % PANEL] : 0;
+      }
+      for (i64 earlier = 0; earlier <= j && j < d; ++earlier) {
+        f64 along = 0;
+        for (i64 i : team.range(kept)) along += mixing(i, earlier) * mixing(i, j);
+        along = team.sum(along);
+        if (along == 0) continue;
+        for (i64 i : team.range(kept))
+          mixing(i, j) = earlier < j ? mixing(i, j) - along * mixing(i, earlier) : mixing(i, j) / sqrt(along);
+      }
+    }
+    if (team.leader()) inputs[slot] = kept_panels;
+  }
+}

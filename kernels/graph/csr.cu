@@ -1,0 +1,118 @@
+// Edge lists to compressed sparse rows, by a counting sort in two levels.
+//
+// Arcs are first dealt into buckets of 2^row_bits consecutive rows. There an arc is one 32-bit key:
+// its row within the bucket, then its column in the low column_bits. One team radix-sorts each
+// bucket, which fits in cache, and drops repeats, so the order of arrival leaves no trace.
+// The idea is that of propagation blocking (Beamer, Asanovic and Patterson, 2017).
+#include "primitives/radix.h"
+
+// Calls visit(row, column, edge) for the arcs of some edges. A self-loop has none.
+template <class Visit>
+DEVICE void for_arcs(Span edges, const i32* sources, const i32* targets, bool directed, Visit visit) {
+  for (i64 edge : Team::range(edges)) {
+    const u32 source = sources[edge], target = targets[edge];
+    if (source == target) continue;
+    visit(source, target, edge);
+    if (!directed) visit(target, source, edge);
+  }
+}
+
+KERNEL(mark_ids, const i32* ids, i64 n_ids, u8* present) {
+  for (i64 task : team.tasks())
+    for (i64 item : team.range(team.share(task, n_ids)))
+      if (!present[ids[item]]) present[ids[item]] = 1;
+}
+
+// `counts` has a row of zeros for each task, and a column for each bucket.
+KERNEL(count_arcs, const i32* sources, const i32* targets, i64 n_edges, i64 directed, i64 row_bits, i64 n_buckets,
+       i64* counts) {
+  for (i64 task : team.tasks()) {
+    i64* own = counts + task * n_buckets;
+    for_arcs(team.share(task, n_edges), sources, targets, directed,
+             [&](u32 row, u32, i64) { team.add(&own[row >> row_bits], 1LL); });
+  }
+}
+
+// `cursors` is laid out as `counts`, and holds where each task starts in each bucket.
+KERNEL(deal_arcs, const i32* sources, const i32* targets, const f64* edge_weights, i64 n_edges, i64 directed,
+       i64 row_bits, i64 column_bits, i64 n_buckets, i64* cursors, u32* keys, f64* weights) {
+  const u32 row_mask = (1u << row_bits) - 1;
+  for (i64 task : team.tasks()) {
+    i64* own = cursors + task * n_buckets;
+    for_arcs(team.share(task, n_edges), sources, targets, directed, [&](u32 row, u32 column, i64 edge) {
+      const i64 place = team.add(&own[row >> row_bits], 1LL);
+      keys[place] = (row & row_mask) << column_bits | column;
+      if (weights) weights[place] = edge_weights[edge] + 0.0;  // -0 becomes +0, so a maximum has one answer
+    });
+  }
+}
+
+struct Arcs {
+  u32* keys;
+  f64* weights;  // null when there are none
+  DEVICE Arcs after(i64 first) const { return {keys + first, weights ? weights + first : nullptr}; }
+};
+
+// Returns whichever of the two spare buffers holds the result.
+DEVICE Arcs sort_arcs(Arcs from, i64 n, int key_bits, Arcs to, Arcs other, i64* bins) {
+  for (int shift = 0; shift < key_bits; shift += RADIX_BITS) {
+    radix_pass(
+        n, [=](i64 i) { return from.keys[i] >> shift & (RADIX_BINS - 1); },
+        [=](i64 i, i64 place) {
+          to.keys[place] = from.keys[i];
+          if (from.weights) to.weights[place] = from.weights[i];
+        },
+        bins);
+    from = to;
+    to = other;
+    other = from;
+  }
+  return from;
+}
+
+DEVICE f64 largest_repeat(Arcs sorted, i64 first, i64 n) {
+  f64 weight = sorted.weights[first];
+  for (i64 i = first + 1; i < n && sorted.keys[i] == sorted.keys[first]; ++i)
+    weight = larger(weight, sorted.weights[i]);
+  return weight;
+}
+
+// Leaves each bucket's `kept` distinct columns at its front, and each row's start within its bucket.
+// A bucket's two spare copies lie in scratch up to `capacity` arcs, and otherwise in its segment of the spill.
+KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_bits, u32* keys, f64* weights,
+       i64 capacity, const i64* spill_offsets, u32* spill_keys, f64* spill_weights, i64* row_starts, i64* kept) {
+  i64* bins = team.fast_scratch().take<i64>(team.n_squads() * RADIX_BINS);
+  Arena arena = team.scratch();
+  const Arcs scratch = {arena.take<u32>(2 * capacity), weights ? arena.take<f64>(2 * capacity) : nullptr};
+  const Arcs all = {keys, weights}, spill = {spill_keys, spill_weights};
+  const u32 column_mask = (1u << column_bits) - 1;
+
+  for (i64 bucket : team.tasks()) {
+    const i64 n = segment(buckets, bucket).size(), first_row = bucket << row_bits;
+    const Arcs arcs = all.after(buckets[bucket]), spare = n <= capacity ? scratch : spill.after(spill_offsets[bucket]);
+    const Arcs sorted = sort_arcs(arcs, n, n ? row_bits + column_bits : 0, spare, spare.after(n), bins);
+    auto row_after = [&](i64 i) -> i64 { return i < 0 ? 0 : (sorted.keys[i] >> column_bits) + 1; };
+    const i64 distinct = team.compact(
+        n, [&](i64 i) { return i == 0 || sorted.keys[i] != sorted.keys[i - 1]; },
+        [&](i64 i, i64 place) {
+          for (i64 row = row_after(i - 1); row < row_after(i); ++row) row_starts[first_row + row] = place;
+          arcs.keys[place] = sorted.keys[i] & column_mask;
+          if (weights) arcs.weights[place] = largest_repeat(sorted, i, n);
+        });
+    for (i64 row : team.range(first_row + row_after(n - 1), smaller(first_row + (1LL << row_bits), n_nodes)))
+      row_starts[row] = distinct;
+    if (team.leader()) kept[bucket] = distinct;
+  }
+}
+
+// Closes the gaps that dropped repeats left between buckets.
+KERNEL(join_buckets, const i64* buckets, const u32* keys, const f64* weights, const i64* offsets, i32* indices,
+       f64* joined_weights) {
+  for (i64 bucket : team.tasks()) {
+    const i64 gap = buckets[bucket] - offsets[bucket];
+    for (i64 arc : team.range(segment(offsets, bucket))) {
+      indices[arc] = keys[arc + gap];
+      if (weights) joined_weights[arc] = weights[arc + gap];
+    }
+  }
+}

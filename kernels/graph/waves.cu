@@ -1,0 +1,76 @@
+// Waves in which every neighbour is nominated, and the listing of any search's members.
+// search.h has the method and the layout of `found`.
+#include "graph/search.h"
+
+// Reads the row as four streams: a GPU gets loads in flight, and a CPU does not update one word twice running.
+template <class Visit> DEVICE void for_neighbours(const i32* row, i64 size, Visit visit) {
+  const i64 quarter = size / 4;
+  for (i64 i : Squad::range(quarter)) {
+    const i32* at = row + i;
+    const i32 nodes[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
+    for (i32 node : nodes) visit(node);
+  }
+  for (i64 i : Squad::range(4 * quarter, size)) visit(row[i]);
+}
+
+KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* seed_offsets, const i32* seeds,
+       i64 first_wave, i64 last_wave, i64 parts, i64 queue_size, i64 n_planes, u64* found) {
+  auto nominate = [=](i64, i32 node, bool into_last, auto visit) {
+    const Span row = segment(indptr, node);
+    // Two loops, so that the last wave's has no branch.
+    if (into_last) for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, true); });
+    else for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, false); });
+  };
+  const Search search = {n_nodes, seed_offsets, seeds, first_wave, last_wave, parts, queue_size, n_planes, found};
+  search_waves(team, search, team.fast_scratch(), nominate);
+}
+
+// A task's share of its sample's words.
+DEVICE Span words_of(i64 part, i64 parts, i64 n_words) {
+  return {part * n_words / parts, (part + 1) * n_words / parts};
+}
+
+KERNEL(count_members, const u64* found, i64 n_words, i64 n_planes, i64 parts, i64* counts) {
+  for (i64 task : team.tasks()) {
+    const u64* members = found + task / parts * (1 + n_planes) * n_words;
+    i64 count = 0;
+    for (i64 word : team.range(words_of(task % parts, parts, n_words))) count += popcount(members[word]);
+    count = team.sum(count);
+    if (team.leader()) counts[task] = count;
+  }
+}
+
+KERNEL(list_members, const u64* found, i64 n_words, i64 n_planes, i64 parts, i64 last_wave, const i64* offsets,
+       i32* nodes, i32* waves) {
+  for (i64 task : team.tasks()) {
+    const Span words = words_of(task % parts, parts, n_words), listed = segment(offsets, task);
+    const u64* members = found + task / parts * (1 + n_planes) * n_words;
+    list_bits(
+        words.size(), [&](i64 word) { return members[words.begin + word]; },
+        [&](i32 bit, i64 place) { nodes[listed.begin + place] = words.begin * 64 + bit; });
+    team.fill(waves + listed.begin, listed.size(), i32(last_wave));
+    for (i64 plane = 0; plane < n_planes; ++plane) {
+      const u64* marked = members + (1 + plane) * n_words + words.begin;
+      const u64* all = members + words.begin;
+      team.prefix_sums<i64>(
+          words.size(), [&](i64 word) { return popcount(all[word]); },
+          [&](i64 word, i64 before) {
+            for (u64 left = marked[word]; left; left &= left - 1)
+              waves[listed.begin + before + popcount(all[word] & (left - 1) & ~left)] -= 1 << plane;
+          });
+    }
+  }
+}
+
+// Wave 1 of a single seed is its row.
+KERNEL(copy_rows, const i64* indptr, const i32* indices, const i32* roots, const i64* offsets, i64 n_roots,
+       i32* nodes) {
+  for (i64 task : team.tasks()) {
+    const Span items = team.share(task, offsets[n_roots]);
+    for (i64 root = segment_of(offsets, n_roots, items.begin); root < n_roots && offsets[root] < items.end; ++root) {
+      const i64 shift = indptr[roots[root]] - offsets[root];
+      for (i64 item : team.range(larger(offsets[root], items.begin), smaller(offsets[root + 1], items.end)))
+        nodes[item] = indices[item + shift];
+    }
+  }
+}

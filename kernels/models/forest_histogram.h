@@ -1,0 +1,105 @@
+// The integer histogram of one feature over one node's rows.
+#pragma once
+#include "models/forest.h"
+
+// A row of a tree's bag. `amount` is its weighted target in fixed point, or its class.
+struct alignas(16) Item {
+  i64 amount;
+  u32 weight;
+  u32 row;
+
+  DEVICE u64 tally() const { return 1ULL << 32 | weight; }
+};
+
+struct alignas(16) Totals {
+  i64 amount;
+  u64 tally;  // distinct rows << 32 | weight
+
+  DEVICE u32 rows() const { return tally >> 32; }
+  DEVICE u32 weight() const { return tally; }
+};
+
+// For each byte, the positions of its set bits, one to a byte.
+struct BitPositions {
+  u64 of[256];
+};
+template <int BITS> DEVICE constexpr BitPositions bit_positions() {
+  BitPositions positions{};
+  for (int byte = 0; byte < 256; ++byte)
+    for (int bit = BITS - 1; bit >= 0; --bit)
+      if (byte >> bit & 1) positions.of[byte] = positions.of[byte] << 8 | bit;
+  return positions;
+}
+
+// Empty between uses: whoever reads a bin takes its contents.
+struct Histogram {
+  Totals* bins;
+  u8* marks;     // 1 for a bin that has rows
+  u8* occupied;  // those bins, in rising order
+
+  // A histogram for each squad; this is the one of `owner`.
+  DEVICE Histogram(Arena& fast, int owner)
+      : bins(fast.take<Totals>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS),
+        marks(fast.take<u8>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS),
+        occupied(fast.take<u8>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS) {}
+
+  DEVICE void clear() const {
+    Squad::fill(bins, MAX_BINS, Totals{});
+    Squad::fill(marks, MAX_BINS, u8(0));
+  }
+
+  DEVICE void add(u32 bin, const Item& item) const {
+    if (ONE_LANE) {
+      bins[bin].amount += item.amount;
+      bins[bin].tally += item.tally();
+      marks[bin] = 1;
+      return;
+    }
+    // Shared memory adds 32-bit words natively, but 64-bit words by a loop that retries.
+    u32* words = (u32*)&bins[bin];
+    const u32 low = item.amount, carry = atomic_add(&words[0], low) + low < low;
+    atomic_add(&words[1], u32(item.amount >> 32) + carry);
+    atomic_add(&words[2], item.weight);
+    atomic_add(&words[3], 1u);
+  }
+
+  // In place of `add` and `list_occupied`, for a feature of two bins whose totals are known.
+  template <class Lanes> DEVICE int set_pair(Totals first, Totals second) const {
+    if (Lanes::leader()) {
+      bins[0] = first;
+      bins[1] = second;
+      occupied[0] = !first.tally;
+      occupied[1] = 1;
+    }
+    Lanes::sync();
+    return (first.tally != 0) + (second.tally != 0);
+  }
+
+  DEVICE Totals take(u32 bin) const {
+    const Totals totals = bins[bin];
+    bins[bin] = {};
+    return totals;
+  }
+
+  // Fills `occupied` and returns its length. One lane does eight bins a step, without a branch.
+  template <class Lanes> DEVICE int list_occupied(int n_bins) const {
+    if constexpr (ONE_LANE) {
+      static constexpr BitPositions POSITIONS = bit_positions<8>();
+      int count = 0;
+      for (int first = 0; first < n_bins; first += 8) {
+        u64 eight;
+        memcpy(&eight, marks + first, 8);
+        memset(marks + first, 0, 8);
+        const u32 byte = eight * 0x0102040810204080ULL >> 56;
+        const u64 listed = POSITIONS.of[byte] + first * 0x0101010101010101ULL;
+        memcpy(occupied + count, &listed, 8);
+        count += popcount(byte);
+      }
+      return count;
+    } else {
+      Lanes::sync();
+      return Lanes::compact(
+          n_bins, [&](i64 bin) { return bins[bin].tally != 0; }, [&](i64 bin, i64 place) { occupied[place] = bin; });
+    }
+  }
+};

@@ -1,0 +1,54 @@
+// One pass of a stable radix sort, by one team.
+//
+// Each squad owns a contiguous slice of the items and a row of bins. Scanning the bins digit by
+// digit, and squad by squad within a digit, tells each squad where its items of each digit go.
+// After Satish, Harris and Garland, "Designing efficient sorting algorithms for manycore GPUs" (2009).
+#pragma once
+#include "primitives/team.h"
+
+constexpr int RADIX_BITS = 9, RADIX_BINS = 1 << RADIX_BITS;
+
+// For a count below 2^32. A GPU's shared memory adds 64-bit words by a loop, which equal digits retry.
+DEVICE void count_one(i64* count) {
+  if (ONE_LANE) ++*count;
+  else atomic_add((u32*)count, 1u);
+}
+
+// Gives each active lane of a squad the next place in its digit's bin, in lane order.
+DEVICE i64 claim_in_order(i64* bins, u32 digit, bool active, int site = HERE) {
+  if (ONE_LANE) return bins[digit]++;
+  u32 peers = target::ballot(active, site);
+  for (int bit = 0; bit < RADIX_BITS; ++bit) {
+    const u32 ones = target::ballot(digit >> bit & 1, site);
+    peers &= digit >> bit & 1 ? ones : ~ones;
+  }
+  const int before = popcount(peers & ((1u << Squad::lane()) - 1));
+  const i64 place = bins[digit] + before;
+  Squad::sync(site);
+  if (active && before == 0) bins[digit] += popcount(peers);
+  Squad::sync(site);
+  return place;
+}
+
+// Calls move(i, place) for each i < n, with places in order of digit(i) and then of i.
+// `bins` is RADIX_BINS words of scratch for each squad.
+template <class Digit, class Move> DEVICE void radix_pass(i64 n, Digit digit, Move move, i64* bins) {
+  const int squads = Team::n_squads();
+  const i64 each = divide_up(n, squads);
+  const Span slice = {smaller(Team::squad_index() * each, n), smaller((Team::squad_index() + 1) * each, n)};
+  i64* own = bins + Team::squad_index() * RADIX_BINS;
+
+  Squad::fill(own, RADIX_BINS, 0LL);
+  for (i64 i : Squad::range(slice)) count_one(&own[digit(i)]);
+  Team::sync();
+  auto bin = [&](i64 index) -> i64& { return bins[index % squads * RADIX_BINS + index / squads]; };
+  Team::prefix_sums<i64>(squads * RADIX_BINS, bin, [&](i64 index, i64 before) { bin(index) = before; });
+
+  for (i64 base = slice.begin; base < slice.end; base += Squad::size()) {
+    const i64 i = base + Squad::lane();
+    const bool active = i < slice.end;
+    const i64 place = claim_in_order(own, active ? digit(i) : 0, active);
+    if (active) move(i, place);
+  }
+  Team::sync();
+}

@@ -1,0 +1,223 @@
+import math
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, Ridge
+
+import gpucp
+from gpucp.backend.streams import Streams
+from gpucp.designs.folds import Split
+from tests.support.networks import hide, network, segments
+
+
+def folds_of(regressor, sample, X, y):
+    population = regressor.population(sample.graph, X, y, None, None)
+    folds = sample.batch.folds(population, Split(0.5), Streams(regressor.random_state))
+    return [segments(fold.nodes)[0] for fold in vars(folds).values()]
+
+
+def given_zero(y, **settings):
+    """Intervals around a prediction of 0, where every labelled node calibrates."""
+    y = np.asarray(y, float)
+    sample = gpucp.Uniform().sample(gpucp.Graph.from_edges([], [], nodes=np.arange(len(y))))
+    model = settings.pop("model", gpucp.Predictions(np.zeros(len(y)), trained_on=[]))
+    return gpucp.ConformalRegressor(model, **settings).fit(sample, None, y).predict_interval()
+
+
+@pytest.mark.parametrize("model", [None, LinearRegression()], ids=["built-in", "scikit-learn"])
+@pytest.mark.parametrize("score", ["absolute", "log"])
+def test_intervals_against_scikit_learn(device, model, score):
+    _, graph, X, y = network()
+    y, sample = hide(y), gpucp.Snowball(seeds=[0], hops=2).sample(graph)
+    regressor = gpucp.ConformalRegressor(model, 0.8, score=score, random_state=3)
+    intervals = regressor.fit(sample, X, y).predict_interval()
+
+    train, calibration, test = folds_of(regressor, sample, X, y)
+    forward, back = (np.log1p, lambda z: np.maximum(np.expm1(z), 0)) if score == "log" else (np.array, np.array)
+    oracle = LinearRegression().fit(X[train], forward(y[train]))
+    scores = np.sort(abs(forward(y[calibration]) - oracle.predict(X[calibration])))
+    threshold = scores[math.ceil((len(scores) + 1) * 4 / 5) - 1]
+    assert intervals.nodes.tolist() == test == [node for node in sample.nodes if np.isnan(y[node])]
+    assert intervals.prediction == pytest.approx(back(oracle.predict(X[test])))
+    assert intervals.lower == pytest.approx(back(oracle.predict(X[test]) - threshold))
+    assert intervals.upper == pytest.approx(back(oracle.predict(X[test]) + threshold))
+    assert f"{len(test)} unlabelled members of the union of waves 1 to 2" in intervals.guarantee
+    assert "at least 80%" in intervals.guarantee
+
+
+@pytest.mark.parametrize("n_groups", [1, 2])
+def test_walk_intervals_against_the_weighted_definition(device, n_groups):
+    g, graph, X, y = network()
+    y, sample = hide(y), gpucp.RandomWalk(300).sample(graph, 2)
+    groups = np.arange(300) % n_groups
+    regressor = gpucp.ConformalRegressor(None, 0.8, groups=groups if n_groups > 1 else None, random_state=0)
+    intervals = regressor.fit(sample, X, y).predict_interval()
+
+    labelled = set(np.flatnonzero(~np.isnan(y)))
+    train = list(set(sample.nodes[:150]) & labelled)
+    calibration = list(set(sample.nodes[150:]) & labelled - set(train))
+    odds = np.array([1 / np.expm1(150 * g.degree(node) / (2 * g.size())) for node in range(len(g))])
+    scores = abs(y[calibration] - LinearRegression().fit(X[train], y[train]).predict(X[calibration]))
+    assert intervals.nodes.tolist() == sorted(set(g) - labelled - set(sample.nodes))
+    expected = []
+    for node in intervals.nodes:
+        weights = odds[calibration] * (groups[calibration] == groups[node])
+        enough = [s for s in scores if weights[scores <= s].sum() >= 0.8 * (weights.sum() + odds[node])]
+        expected.append(min(enough, default=np.inf))
+    assert intervals.upper - intervals.prediction == pytest.approx(expected)
+    assert "approximate" in intervals.guarantee
+
+
+@pytest.mark.parametrize(("n", "level", "limit"), [(8, 0.9, np.inf), (9, 0.9, 9), (19, 0.9, 18), (99, 0.55, 55)])
+def test_ranks_are_exact(device, n, level, limit):
+    intervals = given_zero([*range(1, n + 1), np.nan], confidence_level=level)
+    assert (intervals.lower[0], intervals.upper[0]) == pytest.approx((-limit, limit))
+    assert any("at least 9 calibration nodes" in line for line in intervals.details) == (limit == np.inf)
+
+
+@pytest.mark.parametrize("score", ["absolute", "log"])
+def test_a_target_that_ties_with_the_threshold_is_covered(score):
+    for centre, target in np.random.default_rng(0).random((40, 2)) * 1000:
+        model = gpucp.Predictions(np.full(10, centre), trained_on=[])
+        intervals = given_zero([target] * 9 + [np.nan], model=model, score=score)
+        assert intervals.lower[0] <= target <= intervals.upper[0]
+
+
+def test_given_spreads_and_quantiles(device):
+    y, ones = [*range(1, 10), np.nan], np.ones(10)
+    spread = gpucp.Predictions(0 * ones, [], spread=np.r_[2 * ones[:9], 10])
+    assert given_zero(y, model=spread, score="normalised").upper == pytest.approx([45])
+    quantiles = gpucp.Predictions(5 * ones, [], lower=-3 * ones, upper=20 * ones)
+    shrunk = given_zero(y, model=quantiles, score="cqr")
+    assert (shrunk.lower[0], shrunk.upper[0]) == pytest.approx((1, 16))
+
+
+SEEN = np.isin(np.arange(12), [9, 10])
+
+
+@pytest.mark.parametrize("trained_on", [[9, 10], {9, 10}, SEEN, SEEN * 1, SEEN * 1.0, dict(enumerate(SEEN))])
+def test_nodes_trained_on_elsewhere_stay_out(device, trained_on):
+    intervals = given_zero([*range(1, 10), 500, np.nan, np.nan], model=gpucp.Predictions(np.zeros(12), trained_on))
+    assert intervals.nodes.tolist() == [11]
+    assert intervals.upper == pytest.approx([9])
+
+
+def test_several_levels_and_bounds(device):
+    intervals = given_zero([*range(1, 20), np.nan], confidence_level=[0.5, 0.9, 0.99], bounds=(0, 30))
+    assert intervals.to_frame().iloc[0].to_dict() == pytest.approx(
+        {"node": 19, "prediction": 0, "lower_0.5": 0, "upper_0.5": 10, "lower_0.9": 0, "upper_0.9": 18}
+        | {"lower_0.99": 0, "upper_0.99": 30}
+    )
+
+
+def test_groups_calibrate_apart_and_an_empty_one_is_infinite(device):
+    y = [*range(1, 10), *range(101, 110), np.nan, np.nan, np.nan, np.nan]
+    groups = np.array(["a"] * 9 + ["b"] * 9 + ["b", "a", "c", None], object)
+    assert given_zero(y, groups=groups).upper == pytest.approx([109, 9, np.inf, np.inf])
+
+
+@pytest.mark.parametrize("by", ["wave", "degree"])
+def test_equal_waves_and_degrees_share_a_threshold(device, by):
+    g, graph, X, y = network()
+    sample = gpucp.Snowball(seeds=[0], hops=2).sample(graph)
+    intervals = (
+        gpucp.ConformalRegressor(None, 0.6, groups=by, random_state=0).fit(sample, X, hide(y)).predict_interval()
+    )
+    keys = [g.degree(node) if by == "degree" else g.has_edge(0, node) for node in intervals.nodes]
+    widths = pd.Series((intervals.upper - intervals.lower).round(8))
+    assert (widths.groupby(keys).nunique() == 1).all()
+    assert widths.nunique() == (2 if by == "wave" else 4)
+
+
+def test_a_table_is_joined_by_id(device):
+    _, graph, X, y = network()
+    y, sample, regressor = hide(y), gpucp.Ego(root=0).sample(graph), gpucp.ConformalRegressor(random_state=0)
+    table = pd.DataFrame({"id": np.arange(300), "a": X[:, 0], "b": X[:, 1], "y": y}).sample(frac=1, random_state=0)
+    expected = regressor.fit(sample, X, y).predict_interval().to_frame()
+    assert regressor.fit(sample, table, "y", ids="id").predict_interval().to_frame().equals(expected)
+    with pytest.raises(gpucp.InputError, match=f"no row for the sampled node {sample.nodes[0]}"):
+        regressor.fit(sample, table[table["id"] != sample.nodes[0]], "y", ids="id")
+
+
+@pytest.mark.parametrize("model", ["linear", "spline", "forest", Ridge()], ids=str)
+@pytest.mark.parametrize("score", ["absolute", "log", "normalised"])
+@pytest.mark.parametrize("labelled", [1, 2])
+def test_too_few_labels_give_infinite_intervals(device, model, score, labelled):
+    _, graph, X, y = network(20)
+    y[labelled:] = np.nan
+    regressor = gpucp.ConformalRegressor(model, score=score, embedding=2).fit(gpucp.Uniform().sample(graph), X, y)
+    assert np.isposinf(regressor.predict_interval().upper).all()
+
+
+def test_clone_parameters_and_pickle(device):
+    _, graph, X, y = network()
+    regressor = gpucp.ConformalRegressor(gpucp.Forest(n_estimators=5), score="cqr", random_state=0)
+    copy = clone(regressor).set_params(model__n_estimators=7, degree=True)
+    assert (regressor.model.n_estimators, copy.get_params()["model__n_estimators"], copy.score) == (5, 7, "cqr")
+    copy.fit(gpucp.Uniform().sample(graph), X, hide(y))
+    stored = pickle.dumps(copy)
+    assert b"cupy" not in stored
+    assert pickle.loads(stored).predict_interval(0.8).to_frame().equals(copy.predict_interval(0.8).to_frame())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"confidence_level": 90}, "0.9"),
+        ({"score": "lac"}, "score must be one of"),
+        ({"score": "log"}, "log score needs a target of 0 or more, unlike node 0"),
+        ({"bounds": (0, None)}, "outside the bounds"),
+        ({"bounds": (2, 1)}, "bounds must be"),
+        ({"model": None, "train_size": 1}, "train_size"),
+        ({"score": "cqr"}, "needs lower and upper"),
+        ({"degree": "False"}, "degree must be True or False"),
+        ({"groups": ["a", "b"]}, "groups has rows 0 to 1"),
+        ({"model": gpucp.Predictions([0, np.inf, 0], [])}, "predictions is infinite"),
+        ({"degree": True}, "predictions made elsewhere take none"),
+        ({"model": gpucp.Predictions([0, np.nan, 0], [])}, "predictions are missing for node 1"),
+        ({"model": gpucp.Predictions([0, 0, 0], None)}, "trained_on must name"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(gpucp.InputError, match=message):
+        given_zero([-1, 1, np.nan], **settings)
+
+
+def test_predicting_needs_a_fit():
+    with pytest.raises(gpucp.InputError, match="call fit"):
+        gpucp.ConformalRegressor().predict_interval()
+
+
+def test_a_fit_keeps_the_settings_it_was_made_with():
+    _, graph, X, y = network()
+    regressor = gpucp.ConformalRegressor(score="log").fit(gpucp.Uniform().sample(graph), X, hide(y))
+    before = regressor.predict_interval().to_frame()
+    assert regressor.set_params(score="absolute", bounds=(0, 1)).predict_interval().to_frame().equals(before)
+
+
+def test_the_target_is_never_a_covariate(device):
+    _, graph, X, y = network()
+    y, sample, regressor = hide(y), gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(random_state=0)
+    with pytest.raises(gpucp.InputError, match="'x2' equals the target"):
+        gpucp.study(graph, np.c_[X, y], y, gpucp.Uniform())
+    expected = regressor.fit(sample, X, y).predict_interval()
+    leaking = regressor.fit(sample, np.c_[X, np.log(y)], y).predict_interval()
+    assert leaking.to_frame().equals(expected.to_frame())
+    assert "unlabelled nodes: 'x2'" in " ".join(leaking.details)
+
+
+@pytest.mark.parametrize(("missing_if_unlabelled", "used"), [(0.1, ["x0", "x1"]), (0.7, ["x1"])])
+def test_a_covariate_missing_mostly_for_the_unlabelled_is_not_used(missing_if_unlabelled, used):
+    _, graph, X, y = network()
+    y = hide(y)
+    X[np.random.default_rng(5).random(300) < np.where(np.isnan(y), missing_if_unlabelled, 0.1), 0] = np.nan
+    assert gpucp.ConformalRegressor(random_state=0).fit(gpucp.Uniform().sample(graph), X, y).feature_names_in_ == used
+
+
+def test_no_labels_is_an_error_and_all_labels_is_explained():
+    with pytest.raises(gpucp.InputError, match="missing for every node"):
+        given_zero([np.nan] * 3)
+    assert "nothing to predict" in given_zero([1, 2, 3]).details[-1]
