@@ -59,7 +59,7 @@ def check_installed_inside(folder):
     assert Path(kernels).is_relative_to(folder)
     assert Path(package).is_relative_to(folder)
     assert (Path(package) / "py.typed").exists()
-    assert (Path(package) / "report.html.jinja").exists()
+    assert (Path(package) / "plots" / "report.html.jinja").exists()
     assert {path.name for path in Path(kernels).glob("*/*.cu")} == {path.name for path in ROOT.glob("kernels/*/*.cu")}
 
 
