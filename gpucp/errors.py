@@ -10,11 +10,23 @@ MAX_COUNT = 2**31 - 1
 
 
 class InputError(ValueError):
-    """A file, table or argument cannot be used. The message is one line and names the cause."""
+    """A file, table or argument cannot be used. The message is one line and names the cause.
 
-    def __init__(self, message: str) -> None:
+    Each of `parameters` is the text in the message that names an argument, such as "train_size", "ids=" or
+    "header=True". The command shows its own option there. Give one twice if the message names it twice.
+    """
+
+    def __init__(self, message: str, *parameters: str) -> None:
         # The repr of an array or a dataframe has several lines.
         super().__init__(" ".join(line.strip() for line in message.splitlines()))
+        self.parameters = parameters
+        self.source = ""
+
+    def about(self, source: object) -> InputError:
+        """This error, with the name of the file that it is about in front."""
+        error = type(self)(f"{source}: {self}", *self.parameters)
+        error.source = str(error).removesuffix(str(self)) + self.source
+        return error
 
 
 class TooLargeError(InputError, MemoryError):
@@ -31,13 +43,13 @@ class ConvergenceError(RuntimeError):
 
 def check_count(name: str, value: Any, minimum: int = 0, maximum: int = MAX_COUNT) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
-        raise InputError(f"{name} must be a whole number from {minimum} to {maximum:,}, got {value!r}")
+        raise InputError(f"{name} must be a whole number from {minimum} to {maximum:,}, got {value!r}", name)
     return int(value)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
+        raise InputError(f"{name} must be one of {', '.join(choices)}, got {value!r}", name)
     return value
 
 

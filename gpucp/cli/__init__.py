@@ -30,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has all it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, DeviceError, ConvergenceError, OSError, MemoryError) as error:
-        message = with_flags(" ".join(str(error).splitlines()), options) or "out of memory"
+        message = with_flags(error, options) or "out of memory"
         print(f"gpucp: error: {message}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -5,11 +5,23 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 
-RENAMED = {"confidence_level": "--confidence", "ids": "--id"}
+from gpucp.errors import InputError
+
+# Parameters whose options are not their own names with hyphens.
+RENAMED = {
+    "confidence_level": "--confidence",
+    "ids": "--id",
+    "bounds": "--min-value and --max-value",
+    "degree=": "--degree-column",
+    "source= and target=": "--edge-columns",
+}
+# The user's own text is in quotes, or is part of a path.
+QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
+ALONE = r"(?<![\w./\\-])({})(?![\w/\\-]|\.\w)"
 PHRASES = {
     r'^groups="(\w+)"': r"--groups \1",
     r"^--degree:": "--degree-column:",
-    r"^bounds must be .*?, got": "--min-value must be below --max-value, got",
+    r"^--min-value and --max-value must be .*?, got": "--min-value must be below --max-value, got",
     r"\bwith features\b(?:= \(--features\))?": "with --features",
 }
 # Quoted text is the user's own, and a word beside a dot or a slash is part of a path.
@@ -20,7 +32,36 @@ def flag(name: str) -> str:
     return RENAMED.get(name, "--" + name.replace("_", "-"))
 
 
-def with_flags(message: str, options: Namespace) -> str:
+def with_flags(error: Exception, options: Namespace) -> str:
+    """The error's message, with an option for each parameter that it carries."""
+    message = " ".join(str(error).splitlines())
+    if not isinstance(error, InputError) or not error.parameters:
+        return _reworded(message, options)
+    waiting = list(error.parameters)
+
+    def swap(found: re.Match[str]) -> str:
+        if found[1] not in waiting:
+            return found[0]
+        waiting.remove(found[1])
+        return _option(found[1], options)
+
+    names = "|".join(map(re.escape, sorted(waiting, key=len, reverse=True)))
+    return error.source + re.sub(f"{ALONE.format(names)}|{QUOTED}", swap, message.removeprefix(error.source))
+
+
+def _option(parameter: str, options: Namespace) -> str:
+    """How the command spells "name", "name=" or "name=value". One that it lacks is left as it is."""
+    name, _, value = parameter.partition("=")
+    if parameter in RENAMED:
+        return RENAMED[parameter]
+    if name not in RENAMED and name not in options:
+        return parameter
+    if value == "False":
+        return flag(f"no_{name}")
+    return flag(name) if value in ("", "True") else " ".join([flag(name), value.strip("'\"")])
+
+
+def _reworded(message: str, options: Namespace) -> str:
     """Plain words such as "wave" are parameters only as the subject of a complaint, or in "give one of a and b"."""
     if any(isinstance(value, str) and message.startswith(f"{value}:") for value in vars(options).values()):
         return message  # about a file

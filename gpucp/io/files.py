@@ -73,7 +73,7 @@ def naming(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise error.about(path) from error
     except UnicodeDecodeError as error:
         line = line_at(error.object, error.start)
         raise InputError(f"{path}: line {line} is not UTF-8 text; save the file with the encoding UTF-8") from error
