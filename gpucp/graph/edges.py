@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, device_of, to_host
+from gpucp.backend import Array, Device, device_of, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.frames import has_length
-from gpucp.tables.ids import NodeIds, check_length, encode
-
-# Integer ids are ranked through a table when it has at most this many slots per id given.
-TABLE_SLOTS_PER_ID = 4
+from gpucp.tables.ids import INT64_MAX, NodeIds, check_length, encode, extremes, rank_integers
 
 
 def check_node_count(n_nodes: int, device: Device) -> None:
@@ -71,7 +67,7 @@ def checked_indices(values: Any, name: str, n_nodes: int, device: Device) -> Arr
     array = as_numbers(values, name, device)
     if array.ndim != 1 or (len(array) and array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a one-dimensional array of integers, got {array.dtype} {array.shape}")
-    for extreme in _extremes([array]):
+    for extreme in extremes([array]):
         if not 0 <= extreme < n_nodes:
             raise InputError(f"{name} has the node index {extreme:,}, but there are {n_nodes:,} nodes")
     return array.astype(np.int32, copy=False)
@@ -85,10 +81,9 @@ def encode_edges(sources: Any, targets: Any, nodes: Any, device: Device) -> tupl
         columns.append(nodes if _is_integer_array(nodes) else encode(nodes, what="nodes")[0].values)
     if all(_is_integer_array(column) for column in columns):
         arrays = [device.asarray(column) for column in columns]
-        extremes = _extremes(arrays)
-        if extremes and max(extremes) < 2**63:
-            values, codes = _rank_integers(arrays, min(extremes), max(extremes))
-            return NodeIds(to_host(values)), codes[0], codes[1]
+        if max(extremes([array for array in arrays if array.dtype == np.uint64]), default=0) <= INT64_MAX:
+            node_ids, codes = rank_integers(arrays)
+            return node_ids, codes[0], codes[1]
     node_ids, codes = encode(*(to_host(column) if _is_integer_array(column) else column for column in columns))
     return node_ids, device.asarray(codes[0]), device.asarray(codes[1])
 
@@ -97,31 +92,6 @@ def _is_integer_array(values: Any) -> bool:
     if not hasattr(values, "__dlpack__") or getattr(values, "ndim", 0) != 1 or isinstance(values, np.ma.MaskedArray):
         return False
     return str(values.dtype).removeprefix("torch.").startswith(("int", "uint"))
-
-
-def _extremes(arrays: Sequence[Array]) -> list[int]:
-    return [int(extreme) for array in arrays if len(array) for extreme in (array.min(), array.max())]
-
-
-def _rank_integers(columns: Sequence[Array], low: int, high: int) -> tuple[Array, list[Array]]:
-    """The distinct values in rising order, and each column as ranks among them."""
-    device = device_of(columns[0])
-    xp = device.xp
-    if high - low >= min(TABLE_SLOTS_PER_ID * sum(map(len, columns)), MAX_COUNT):
-        values, ranks = xp.unique(xp.concatenate([column.astype(np.int64) for column in columns]), return_inverse=True)
-        check_node_count(len(values), device)
-        n_edges = len(columns[0])
-        return values, [ranks[:n_edges].astype(np.int32), ranks[n_edges : 2 * n_edges].astype(np.int32)]
-
-    present = xp.zeros(high - low + 1, np.bool_)
-    slots = [(column.astype(np.int64) - low if low else column).astype(np.int32, copy=False) for column in columns]
-    for column in slots:
-        device.launch("graph/csr.mark_ids", Grid(items=len(column)), ids=column, n_ids=len(column), present=present)
-    values = xp.flatnonzero(present) + low
-    if len(values) == len(present):
-        return values, slots
-    ranks = xp.cumsum(present, dtype=np.int32) - 1
-    return values, [ranks.take(column) for column in slots]
 
 
 def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Array | None]:

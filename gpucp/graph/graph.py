@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from copy import deepcopy
 from functools import cached_property
-from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
 
 from gpucp.backend import Array, Device, device_of, get_device, to_host
 from gpucp.errors import InputError
+from gpucp.graph import interop
 from gpucp.graph.components import component_labels
 from gpucp.graph.csr import Csr, build_csr
 from gpucp.graph.edges import (
@@ -108,37 +108,45 @@ class Graph:
             csr = build_csr(rows, columns, weights, n_nodes, directed=False)[0]
         return cls._of(csr, NodeIds.row_numbers(n_nodes), directed, self_loops, repeats)
 
-    @staticmethod
-    def from_networkx(g: Any, *, weight: str | None = "weight", device: str = "auto") -> Graph:
+    @classmethod
+    def _from_list(cls, edges: interop.EdgeList, device: str) -> Graph:
+        sources, targets, weights, node_ids, directed = edges
+        return cls.from_indices(sources, targets, node_ids, weights, directed=directed, device=device)
+
+    @classmethod
+    def from_networkx(cls, g: Any, *, weight: str | None = "weight", device: str = "auto") -> Graph:
         """A graph from NetworkX, weighted by the edge attribute `weight`."""
-        return _import_graph("from_networkx", g, weight=weight, device=device)
+        return cls._from_list(interop.from_networkx(g, weight), device)
 
-    @staticmethod
-    def from_igraph(g: Any, *, weight: str | None = "weight", device: str = "auto") -> Graph:
+    @classmethod
+    def from_igraph(cls, g: Any, *, weight: str | None = "weight", device: str = "auto") -> Graph:
         """A graph from igraph, weighted by the edge attribute `weight`."""
-        return _import_graph("from_igraph", g, weight=weight, device=device)
+        return cls._from_list(interop.from_igraph(g, weight), device)
 
-    @staticmethod
+    @classmethod
     def from_edge_index(
-        edge_index: Any, num_nodes: int | None = None,
+        cls, edge_index: Any, num_nodes: int | None = None,
         *, weights: Any = None, directed: bool | None = None, device: str = "auto",
     ) -> Graph:  # fmt: skip
-        """A graph from PyTorch Geometric's array of shape (2, edges), with a weight for each column if given."""
-        options = {"weights": weights, "directed": directed, "device": device}
-        return _import_graph("from_edge_index", edge_index, num_nodes, **options)
+        """A graph from PyTorch Geometric's array of shape (2, edges), with a weight for each column if given.
 
-    @staticmethod
-    def from_cugraph(g: Any, *, device: str = "auto") -> Graph:
-        """A graph from a `cugraph.Graph`."""
-        return _import_graph("from_cugraph", g, device=device)
+        With `directed=None` it is undirected if every edge is there in both directions, with the same weight.
+        """
+        edges = interop.from_edge_index(edge_index, num_nodes, weights, directed, get_device(device))
+        return cls._from_list(edges, device)
 
-    @staticmethod
+    @classmethod
+    def from_cugraph(cls, g: Any, *, device: str = "auto") -> Graph:
+        """A graph from a `cugraph.Graph` on one GPU."""
+        return cls._from_list(interop.from_cugraph(g), device)
+
+    @classmethod
     def from_cudf(
-        frame: Any, source: str, target: str, weight: str | None = None,
+        cls, frame: Any, source: str, target: str, weight: str | None = None,
         *, nodes: Any = None, directed: bool = False, device: str = "auto",
     ) -> Graph:  # fmt: skip
         """A graph from the named columns of a cuDF edge list. `nodes` adds isolated nodes."""
-        return _import_graph("from_cudf", frame, source, target, weight, nodes=nodes, directed=directed, device=device)
+        return cls._from_list(interop.from_cudf(frame, source, target, weight, nodes, directed), device)
 
     @property
     def indptr(self) -> Array:
@@ -192,7 +200,7 @@ class Graph:
     @cached_property
     def components(self) -> Array:
         """For each node, the smallest node index of its weak component."""
-        return _read_only(component_labels(self))
+        return _read_only(component_labels(self._csr, self.directed))
 
     def _ids_of(self, indices: Array) -> Array:
         """The ids of node indices: on the device if ids are integers, and `indices` itself if they are 0 to n - 1."""
@@ -258,19 +266,30 @@ class Graph:
         return csr_array((values, to_host(self.indices), indptr), shape=(self.n_nodes, self.n_nodes), copy=True)
 
     def to_networkx(self) -> Any:
-        return _interop().to_networkx(self)
+        """A `networkx.Graph` or `DiGraph`, with any weights in the edge attribute "weight"."""
+        return interop.to_networkx(self._as_list())
 
     def to_igraph(self) -> Any:
-        return _interop().to_igraph(self)
+        """An `igraph.Graph` whose vertex i is `ids[i]`, with the attributes "name" and "weight" where they apply."""
+        return interop.to_igraph(self._as_list())
 
     def to_edge_index(self) -> Any:
-        return _interop().to_edge_index(self)
+        """An int64 PyTorch tensor of shape (2, arcs) on the graph's device, with an undirected edge both ways.
+
+        Row number i is the node `ids[i]`, and column j weighs `weights[j]`.
+        """
+        return interop.to_edge_index(self._csr)
 
     def to_cugraph(self) -> Any:
-        return _interop().to_cugraph(self)
+        """A `cugraph.Graph` with the same ids, isolated nodes, direction and weights."""
+        return interop.to_cugraph(self._as_list())
 
     def to_cudf(self) -> Any:
-        return _interop().to_cudf(self)
+        """A cuDF edge list with the columns source, target and, if weighted, weight. An undirected edge comes once."""
+        return interop.to_cudf(self._as_list())
+
+    def _as_list(self) -> interop.EdgeList:
+        return interop.EdgeList(*self.edges(), self.node_ids, self.directed)
 
     def _description(self) -> tuple[NodeIds, bool, int, int]:
         return self.node_ids, self.directed, self.dropped_self_loops, self.dropped_repeats
@@ -301,12 +320,3 @@ def _read_only(array: MaybeArray) -> MaybeArray:
 def _unpickle(csr: Csr, device: str, *description: Any) -> Graph:
     # NumPy asks for huge pages for its own arrays and not for a pickle's, which halves the time of a walk.
     return Graph._of(get_device(device).move(deepcopy(csr)), *description)
-
-
-def _interop() -> Any:
-    return import_module("gpucp.graph.interop")
-
-
-def _import_graph(converter: str, *arguments: Any, **keywords: Any) -> Graph:
-    graph: Graph = getattr(_interop(), converter)(*arguments, **keywords)
-    return graph

@@ -1,27 +1,43 @@
 """Graphs to and from NetworkX, igraph, PyTorch Geometric, cuGraph and cuDF.
 
-Each library is imported only by the function that makes its objects. Importing cuDF replaces CuPy's allocator.
+Both ways they pass as an `EdgeList`. Each library is imported only by the function that makes its objects.
+Importing cuDF replaces CuPy's allocator.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucp.backend import Array, device_of, get_device, to_host
+from gpucp.backend import Array, Device, device_of, get_device, to_host
 from gpucp.errors import InputError, check_count, name_some
-from gpucp.graph.csr import Csr
+from gpucp.graph.csr import Csr, build_csr
 from gpucp.graph.edges import as_numbers, check_flag, check_node_count, checked_weights
-from gpucp.graph.graph import Graph, check_graph
 from gpucp.tables.ids import NodeIds, encode
 
 DEFAULT_WEIGHT = "weight"
 
 
-def from_networkx(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = "auto") -> Graph:
+class EdgeList(NamedTuple):
+    """Edges between positions in `node_ids`. An undirected edge comes once."""
+
+    sources: Array
+    targets: Array
+    weights: Any
+    node_ids: NodeIds
+    directed: bool
+
+    def undirected(self) -> EdgeList:
+        """For arcs that are all there both ways, so that a mirror image is not counted as a repeat."""
+        once = self.sources <= self.targets
+        weights = None if self.weights is None else self.weights[once]
+        return EdgeList(self.sources[once], self.targets[once], weights, self.node_ids, False)
+
+
+def from_networkx(g: Any, weight: str | None) -> EdgeList:
     """Nodes that are neither integers nor text are named by `str`. An edge that lacks `weight` weighs 1."""
     _check_kind(g, "g", "a NetworkX graph", "adjacency")
     _check_weight_name(weight)
@@ -30,25 +46,23 @@ def from_networkx(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = 
     edges = list(g.edges(data=True))
     sources, targets = (np.array([index_of[edge[end]] for edge in edges], np.int32) for end in (0, 1))
     weights = None if weight is None else _attribute_weights([edge[2].get(weight) for edge in edges], weight)
-    return Graph.from_indices(sources, targets, node_ids, weights, directed=g.is_directed(), device=device)
+    return EdgeList(sources, targets, weights, node_ids, g.is_directed())
 
 
-def to_networkx(graph: Graph) -> Any:
-    """A `networkx.Graph` or `DiGraph`, with any weights in the edge attribute "weight"."""
+def to_networkx(edges: EdgeList) -> Any:
     import networkx
 
-    sources, targets, weights = check_graph(graph).edges()
-    ends = [graph.node_ids.take(end).tolist() for end in (sources, targets)]
-    g = networkx.DiGraph() if graph.directed else networkx.Graph()
-    g.add_nodes_from(graph.ids.tolist())
-    if weights is None:
+    ends = [edges.node_ids.take(end).tolist() for end in (edges.sources, edges.targets)]
+    g = networkx.DiGraph() if edges.directed else networkx.Graph()
+    g.add_nodes_from(edges.node_ids.values.tolist())
+    if edges.weights is None:
         g.add_edges_from(zip(*ends, strict=True))
     else:
-        g.add_weighted_edges_from(zip(*ends, to_host(weights).tolist(), strict=True))
+        g.add_weighted_edges_from(zip(*ends, to_host(edges.weights).tolist(), strict=True))
     return g
 
 
-def from_igraph(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = "auto") -> Graph:
+def from_igraph(g: Any, weight: str | None) -> EdgeList:
     """Ids are the vertex attribute "name", or else the vertex numbers. An edge that lacks `weight` weighs 1."""
     _check_kind(g, "g", "an igraph graph", "get_edgelist")
     _check_weight_name(weight)
@@ -61,31 +75,23 @@ def from_igraph(g: Any, *, weight: str | None = DEFAULT_WEIGHT, device: str = "a
     weights = None
     if weight is not None:
         weights = _attribute_weights(g.es[weight] if weight in g.es.attributes() else [None] * g.ecount(), weight)
-    return Graph.from_indices(ends[0], ends[1], node_ids, weights, directed=g.is_directed(), device=device)
+    return EdgeList(ends[0], ends[1], weights, node_ids, g.is_directed())
 
 
-def to_igraph(graph: Graph) -> Any:
-    """An `igraph.Graph` whose vertex i is `graph.ids[i]`, with the attributes "name" and "weight" where they apply."""
-    sources, targets, weights = check_graph(graph).edges()
-    g = _library("igraph").Graph(graph.n_nodes, directed=graph.directed)
-    g.add_edges(np.column_stack([to_host(sources), to_host(targets)]))
-    if not graph.node_ids.are_row_numbers:
+def to_igraph(edges: EdgeList) -> Any:
+    g = _library("igraph").Graph(len(edges.node_ids), directed=edges.directed)
+    g.add_edges(np.column_stack([to_host(edges.sources), to_host(edges.targets)]))
+    if not edges.node_ids.are_row_numbers:
         # igraph would take an integer name for a vertex number.
-        g.vs["name"] = list(map(str, graph.ids.tolist()))
-    if weights is not None:
-        g.es[DEFAULT_WEIGHT] = to_host(weights).tolist()
+        g.vs["name"] = list(map(str, edges.node_ids.values.tolist()))
+    if edges.weights is not None:
+        g.es[DEFAULT_WEIGHT] = to_host(edges.weights).tolist()
     return g
 
 
 def from_edge_index(
-    edge_index: Any, num_nodes: int | None = None,
-    *, weights: Any = None, directed: bool | None = None, device: str = "auto",
-) -> Graph:  # fmt: skip
-    """A graph from PyTorch Geometric's (2, edges) array of row numbers.
-
-    With `directed=None` it is undirected if every edge is there in both directions, with the same weight.
-    """
-    home = get_device(device)
+    edge_index: Any, num_nodes: int | None, weights: Any, directed: bool | None, home: Device
+) -> EdgeList:
     ends = as_numbers(edge_index, "edge_index", home)
     if ends.ndim != 2 or len(ends) != 2 or (ends.size and ends.dtype.kind not in "iu"):
         raise InputError(f"edge_index must be integers of shape (2, edges), got {ends.dtype} of shape {ends.shape}")
@@ -97,69 +103,68 @@ def from_edge_index(
     check_node_count(n_nodes, get_device("cpu"))
     directed = None if directed is None else check_flag("directed", directed)
     weights = checked_weights(weights, ends.shape[1], home)
-    node_ids = NodeIds.row_numbers(n_nodes)
-
-    arcs = Graph.from_indices(ends[0], ends[1], node_ids, weights, directed=True, device=device)
-    if not directed and _rows_of(arcs).is_symmetric():
-        return _from_both_directions(ends[0], ends[1], node_ids, weights, device)
-    if directed or directed is None:
-        return arcs
-    return Graph.from_indices(ends[0], ends[1], node_ids, weights, directed=False, device=device)
+    sources, targets = (home.asarray(ends[side], np.int32) for side in (0, 1))
+    arcs = EdgeList(sources, targets, weights, NodeIds.row_numbers(n_nodes), directed is not False)
+    if not directed and build_csr(sources, targets, weights, n_nodes, directed=True)[0].is_symmetric():
+        return arcs.undirected()
+    return arcs
 
 
-def to_edge_index(graph: Graph) -> Any:
-    """An int64 PyTorch tensor of shape (2, arcs) on the graph's device, with an undirected edge in both directions.
-
-    Row number i is the node `graph.ids[i]`, and column j weighs `graph.weights[j]`.
-    """
-    rows = _rows_of(check_graph(graph)).rows()
-    return _library("torch").from_dlpack(graph.device.xp.stack([rows, graph.indices]).astype(np.int64))
+def to_edge_index(csr: Csr) -> Any:
+    return _library("torch").from_dlpack(device_of(csr.indptr).xp.stack([csr.rows(), csr.indices]).astype(np.int64))
 
 
-def from_cudf(
-    frame: Any, source: str, target: str, weight: str | None = None,
-    *, nodes: Any = None, directed: bool = False, device: str = "auto",
-) -> Graph:  # fmt: skip
-    """A graph from a cuDF edge list. `nodes` adds isolated nodes. Only the distinct ids go to the host."""
+def from_cudf(frame: Any, source: str, target: str, weight: str | None, nodes: Any, directed: bool) -> EdgeList:
+    """Only the distinct ids go to the host."""
     _check_kind(frame, "frame", "a cuDF DataFrame", "to_cupy")
-    node_ids, sources, targets, weights = _cudf_edges(frame, source, target, weight, nodes)
-    return Graph.from_indices(sources, targets, node_ids, weights, directed=directed, device=device)
+    for name in (source, target) if weight is None else (source, target, weight):
+        if name not in frame.columns:
+            raise InputError(f"the edge list has no column {name!r}; it has {name_some(list(frame.columns), 20)}")
+        if frame[name].hasnans:
+            raise InputError(f"the edge list has missing values in the column {name!r}")
+    if weight is not None and frame[weight].dtype.kind not in "biuf":
+        raise InputError(f"the weights in the column {weight!r} must be numbers, got {frame[weight].dtype}")
+
+    labels, distinct = zip(frame[source].factorize(), frame[target].factorize(), strict=True)
+    node_ids, codes = encode(*distinct, [] if nodes is None else nodes)
+    sources, targets = (device_of(labels[end]).asarray(codes[end]).take(labels[end]) for end in (0, 1))
+    return EdgeList(sources, targets, None if weight is None else frame[weight].to_cupy(), node_ids, directed)
 
 
-def to_cudf(graph: Graph) -> Any:
-    """A cuDF edge list with the columns source, target and, if weighted, weight. An undirected edge comes once."""
-    return _cudf_tables(check_graph(graph))[0]
+def to_cudf(edges: EdgeList) -> Any:
+    ids = _cudf_ids(edges.node_ids)
+    columns = {"source": edges.sources, "target": edges.targets}
+    columns = {name: ids.take(end).reset_index(drop=True) for name, end in columns.items()}
+    if edges.weights is not None:
+        # A copy, because cuDF would share the memory of a graph that must not change.
+        columns["weight"] = _library("cudf").Series(edges.weights.copy())
+    return _library("cudf").DataFrame(columns)
 
 
-def from_cugraph(g: Any, *, device: str = "auto") -> Graph:
-    """A graph from a `cugraph.Graph` on one GPU. Only the distinct ids go to the host."""
+def from_cugraph(g: Any) -> EdgeList:
     _check_kind(g, "g", "a cugraph.Graph with edges", "decompress_to_edgelist")
     if g.is_multi_gpu():
         raise InputError("g is spread over several GPUs: build it with from_cudf_edgelist, on one")
     frame = g.decompress_to_edgelist()
     if "src" not in frame.columns:
         raise InputError("g has ids of several columns: join them into one")
-    weight = "weight" if "weight" in frame.columns else None
-    node_ids, sources, targets, weights = _cudf_edges(frame, "src", "dst", weight, g.nodes())
-    if g.is_directed():
-        return Graph.from_indices(sources, targets, node_ids, weights, directed=True, device=device)
-    return _from_both_directions(sources, targets, node_ids, weights, device)
+    arcs = from_cudf(frame, "src", "dst", "weight" if "weight" in frame.columns else None, g.nodes(), True)
+    return arcs if g.is_directed() else arcs.undirected()
 
 
-def to_cugraph(graph: Graph) -> Any:
-    """A `cugraph.Graph` with the same ids, isolated nodes, direction and weights."""
-    if check_graph(graph).node_ids.are_text:
+def to_cugraph(edges: EdgeList) -> Any:
+    if edges.node_ids.are_text:
         # cuGraph numbers text ids from the edge list alone, and would give these nodes a null.
-        alone = to_host((graph.degrees == 0) & (graph.transposed().degrees == 0))
-        if alone.any():
+        alone = device_of(edges.sources).xp.ones(len(edges.node_ids), bool)
+        alone[edges.sources] = alone[edges.targets] = False
+        if len(names := edges.node_ids.values[to_host(alone)]):
             raise InputError(
-                f"cuGraph cannot hold isolated nodes that have text ids, and here are {name_some(graph.ids[alone])}: "
+                f"cuGraph cannot hold isolated nodes that have text ids, and here are {name_some(names)}: "
                 "use integer ids, or build it without them from graph.to_cudf()"
             )
-    g = _library("cugraph").Graph(directed=graph.directed)
-    frame, ids = _cudf_tables(graph)
-    weight = None if graph.weights is None else "weight"
-    g.from_cudf_edgelist(frame, source="source", destination="target", weight=weight, vertices=ids)
+    g = _library("cugraph").Graph(directed=edges.directed)
+    weight, ids = None if edges.weights is None else "weight", _cudf_ids(edges.node_ids)
+    g.from_cudf_edgelist(to_cudf(edges), source="source", destination="target", weight=weight, vertices=ids)
     return g
 
 
@@ -198,43 +203,5 @@ def _attribute_weights(values: list[Any], attribute: str) -> list[Any] | None:
     return None
 
 
-def _rows_of(graph: Graph) -> Csr:
-    return Csr(graph.indptr, graph.indices, graph.weights)
-
-
-def _from_both_directions(
-    sources: Array, targets: Array, node_ids: NodeIds, weights: Array | None, device: str
-) -> Graph:
-    """An undirected graph in which an edge's mirror image is not counted as a repeat."""
-    once = sources <= targets
-    weights = None if weights is None else weights[once]
-    return Graph.from_indices(sources[once], targets[once], node_ids, weights, directed=False, device=device)
-
-
-def _cudf_edges(
-    frame: Any, source: str, target: str, weight: str | None, nodes: Any
-) -> tuple[NodeIds, Array, Array, Array | None]:
-    for name in (source, target) if weight is None else (source, target, weight):
-        if name not in frame.columns:
-            raise InputError(f"the edge list has no column {name!r}; it has {name_some(list(frame.columns), 20)}")
-        if frame[name].hasnans:
-            raise InputError(f"the edge list has missing values in the column {name!r}")
-    if weight is not None and frame[weight].dtype.kind not in "biuf":
-        raise InputError(f"the weights in the column {weight!r} must be numbers, got {frame[weight].dtype}")
-
-    labels, distinct = zip(frame[source].factorize(), frame[target].factorize(), strict=True)
-    node_ids, codes = encode(*distinct, [] if nodes is None else nodes)
-    sources, targets = (device_of(labels[end]).asarray(codes[end]).take(labels[end]) for end in (0, 1))
-    return node_ids, sources, targets, None if weight is None else frame[weight].to_cupy()
-
-
-def _cudf_tables(graph: Graph) -> tuple[Any, Any]:
-    """The edge list, and the series of all ids."""
-    cudf = _library("cudf")
-    ids = cudf.Series(graph.ids.tolist() if graph.node_ids.are_text else graph.ids)
-    sources, targets, weights = graph.edges()
-    columns = {name: ids.take(end).reset_index(drop=True) for name, end in (("source", sources), ("target", targets))}
-    if weights is not None:
-        # A copy, because cuDF would share the memory of a graph that must not change.
-        columns["weight"] = cudf.Series(weights.copy())
-    return cudf.DataFrame(columns), ids
+def _cudf_ids(node_ids: NodeIds) -> Any:
+    return _library("cudf").Series(node_ids.values.tolist() if node_ids.are_text else node_ids.values)

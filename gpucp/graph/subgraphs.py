@@ -10,10 +10,9 @@ import numpy as np
 
 from gpucp.backend import Array, Device, Grid, bitmap_bytes, divide_up, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
-from gpucp.errors import InputError
 from gpucp.graph.csr import Csr
 from gpucp.graph.graph import Graph, check_graph
-from gpucp.tables.ids import NodeIds, check_length
+from gpucp.tables.ids import NodeIds
 
 TEAM = 256
 # A task marks a whole set before it filters its own rows, so tasks are only as many as fill the device.
@@ -171,19 +170,12 @@ def induced_subgraphs(graph: Graph, node_sets: Iterable[Any]) -> InducedSubgraph
     >>> first.nodes.tolist(), first.degrees.tolist(), second.degrees.tolist()
     (['a', 'b', 'c'], [1, 2, 1], [0, 0])
     """
-    check_graph(graph)
-    check_length(node_sets, "node_sets")
-    if not _is_collection(node_sets) or not all(map(_is_collection, node_sets := list(node_sets))):
-        raise InputError("node_sets must be a list of lists of node ids, such as [[1, 2, 3]] for one set")
-    sets = [_rising(graph.node_ids.locate(nodes, f"node_sets[{i}]")) for i, nodes in enumerate(node_sets)]
-    offsets = offsets_from_sizes(graph.device.asarray([len(nodes) for nodes in sets], np.int64))
-    members = Ragged(offsets, graph.device.asarray(np.concatenate([np.empty(0, np.int32), *sets])))
-    return InducedSubgraphs(induce(graph, members), graph.node_ids)
-
-
-def _is_collection(value: Any) -> bool:
-    is_iterable = isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0
-    return is_iterable and not isinstance(value, str | bytes) and not hasattr(value, "tocoo")
+    sizes, nodes = check_graph(graph).node_ids.locate_sets(node_sets, "node_sets")
+    sets = [_rising(indices) for indices in np.split(nodes, np.cumsum(sizes, dtype=np.int64))[:-1]]
+    offsets = offsets_from_sizes(graph.device.asarray(list(map(len, sets)), np.int64))
+    if sum(map(len, sets)):
+        nodes = np.concatenate(sets)
+    return InducedSubgraphs(induce(graph, Ragged(offsets, graph.device.asarray(nodes))), graph.node_ids)
 
 
 def _rising(indices: Array) -> Array:

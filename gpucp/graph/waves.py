@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,9 @@ import numpy as np
 from gpucp.backend import Array, Grid, bitmap_bytes, divide_up, team_for, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.streams import Streams
-from gpucp.errors import InputError, check_count
+from gpucp.errors import check_count
 from gpucp.graph.graph import Graph, check_graph
 from gpucp.graph.referrals import PURPOSE, ranking_bytes
-from gpucp.tables.frames import has_length
-from gpucp.tables.ids import check_length
 
 # Seed sets are searched in groups whose bitmaps take this much.
 GROUP_BYTES = 2**28
@@ -186,19 +183,5 @@ def waves(graph: Graph, seed_sets: Any, depth: int) -> Waves:
 
 
 def _locate_seeds(graph: Graph, seed_sets: Any) -> Ragged:
-    ids: Array | list[Any]
-    check_length(seed_sets, "seed_sets")
-    if has_length(seed_sets) and getattr(seed_sets, "ndim", None) == 2:
-        matrix = to_host(seed_sets)
-        sizes, ids = [matrix.shape[1]] * len(matrix), matrix.reshape(-1)
-    elif _is_collection(seed_sets) and all(map(_is_collection, seed_sets)):
-        lists = [seeds.tolist() if hasattr(seeds, "tolist") else seeds for seeds in seed_sets]
-        sizes, ids = list(map(len, lists)), list(chain.from_iterable(lists))
-    else:
-        raise InputError("seed_sets must be a list of lists of node ids, such as [[1, 2, 3]] for one set")
-    offsets = offsets_from_sizes(graph.device.asarray(sizes, np.int64))
-    return Ragged(offsets, graph.device.asarray(graph.node_ids.locate(ids, "seed_sets")))
-
-
-def _is_collection(value: Any) -> bool:
-    return has_length(value) and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) == 1
+    sizes, seeds = graph.node_ids.locate_sets(seed_sets, "seed_sets")
+    return Ragged(offsets_from_sizes(graph.device.asarray(sizes, np.int64)), graph.device.asarray(seeds))

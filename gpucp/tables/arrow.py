@@ -1,13 +1,13 @@
-"""Moves columns between NumPy, Python and Arrow through their buffers.
+"""Columns between NumPy and Arrow, without pandas.
 
-`pyarrow.array`, `Array.to_numpy` and any Python scalar passed to a compute function import pandas,
-which takes longer than a whole small job. These do not.
+`pyarrow.array`, `Array.to_numpy` and any Python scalar passed to a compute function import pandas, which makes a
+small job half as long again. Buffers and DLPack do not.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral, Real
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -41,19 +41,19 @@ def plain(column: Column) -> Column:
 
 def from_numbers(values: Array, missing: Array | None = None) -> Column:
     """An Arrow array on the memory of a NumPy array of numbers or booleans."""
+    if values.dtype == bool:
+        return from_numbers(values.view(np.uint8), missing).cast(pa.bool_())
     values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
-    valid = None if missing is None else pa.py_buffer(np.packbits(~missing, bitorder="little"))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [valid, pa.py_buffer(data)])
+    column = pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+    return column if missing is None else without(column, missing)
 
 
 def from_texts(texts: Sequence[str]) -> Column:
     if not len(texts):
         return pa.nulls(0, pa.large_string())
     joined = "\0".join(texts).encode(errors="backslashreplace")
-    ends = np.array([0, len(joined)], np.int64)
-    whole = pa.Array.from_buffers(pa.large_string(), 1, [None, pa.py_buffer(ends), pa.py_buffer(joined)])
-    column = pc.split_pattern(whole, "\0").flatten()
+    buffers = [None, pa.py_buffer(np.array([0, len(joined)], np.int64)), pa.py_buffer(joined)]
+    column = pc.split_pattern(pa.Array.from_buffers(pa.large_string(), 1, buffers), "\0").flatten()
     if len(column) != len(texts):
         broken = next(text for text in texts if "\0" in text)
         raise InputError(f"the text {broken!r} holds a NUL character")
@@ -62,7 +62,7 @@ def from_texts(texts: Sequence[str]) -> Column:
 
 def without(column: Column, dropped: Array) -> Column:
     """The column with nulls where `dropped` is true."""
-    return column.take(from_numbers(np.arange(len(column)), dropped)) if dropped.any() else column
+    return pc.if_else(from_numbers(dropped), pa.nulls(1, column.type)[0], column) if dropped.any() else column
 
 
 def to_numpy(column: Column, fill: Any = 0) -> Array:
@@ -74,12 +74,9 @@ def to_numpy(column: Column, fill: Any = 0) -> Array:
         return to_numpy(column.cast(pa.uint8()), fill).view(bool)
     if not is_number(column):
         return np.fromiter(column.to_pylist(), object, len(column))
-    kind = "f" if pa.types.is_floating(column.type) else "i" if pa.types.is_signed_integer(column.type) else "u"
-    dtype = np.dtype(f"{kind}{column.type.byte_width}")
-    if column.null_count == len(column):
-        return np.full(len(column), fill, dtype)
-    values = np.frombuffer(column.buffers()[1], dtype, len(column), column.offset * dtype.itemsize)
-    return np.where(nulls(column), dtype.type(fill), values) if column.null_count else values
+    if column.null_count:
+        column = column.fill_null(from_numbers(np.array([fill])).cast(column.type)[0])
+    return np.from_dlpack(column)
 
 
 def nulls(column: Column) -> Array:
@@ -98,24 +95,23 @@ def from_values(values: Array) -> Column:
         values = values.astype(np.float64) if values.dtype in (np.float16, np.longdouble) else values
         return from_numbers(values, np.isnan(values) if values.dtype.kind == "f" else None)
     if values.dtype.kind in "mM":
-        microseconds = values.astype(f"{values.dtype.kind}8[us]").view(np.int64)
-        kind = pa.timestamp("us") if values.dtype.kind == "M" else pa.duration("us")
-        return from_numbers(microseconds, np.isnat(values)).cast(kind)
+        return pa.array(values.astype(f"{values.dtype.kind}8[us]"))
     items = values.tolist()
     if set(map(type, items)) <= {str}:
         return from_texts(items)
-    missing = np.array([is_missing(item) for item in items], bool)
-    present = [item for item, absent in zip(items, missing, strict=True) if not absent]
-    kinds = set(map(type, present))
-    if kinds <= {float, np.float64} or kinds <= {bool, np.bool_} or all(issubclass(kind, Integral) for kind in kinds):
-        numbers = np.array(present)
-        if numbers.dtype.kind in "biu" or kinds <= {float, np.float64}:
-            return from_numbers(numbers).take(from_numbers(np.cumsum(~missing) - 1, missing))
+
+    import pandas as pd
+
+    values = np.fromiter(items, object, len(items))
+    missing = pd.isna(values)
+    if pd.api.types.infer_dtype(values[~missing]) in ("empty", "boolean", "integer", "floating"):
+        with suppress(OverflowError, pa.ArrowException):
+            return pa.array(items, mask=missing)
     texts = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item) for item in items]
     return without(from_texts(texts), missing)
 
 
 def is_missing(value: Any) -> bool:
-    return (
-        value is None or type(value).__name__ in ("NAType", "NaTType") or (isinstance(value, Real) and value != value)
-    )
+    import pandas as pd
+
+    return pd.isna(value) is True

@@ -10,18 +10,23 @@ PyArrow is imported only where ids are not plain integers in a dense range.
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, get_device, to_host
+from gpucp.backend import Array, Grid, device_of, get_device, to_host
 from gpucp.errors import MAX_COUNT, InputError, name_some
 
 INT64_MAX = 2**63 - 1
+# Integer ids are ranked through a table when it has at most this many slots per id given.
+TABLE_SLOTS_PER_ID = 4
+# Sets of ids up to this size are quicker to look up as one list.
+SHORT_SET = 200
 INTEGER = r"0|-?[1-9][0-9]*"
 # R writes 100000 as 1e+05, and NumPy's savetxt writes 7 as 7.000000000000000000e+00.
 WHOLE_FLOAT = rf"(?:{INTEGER})\.0+|-?[0-9](?:\.[0-9]+)?(?:e\+[0-9]+|E\+0[0-9])"
@@ -64,6 +69,21 @@ class NodeIds:
             verb = "is not a node" if len(unknown) == 1 else "are not nodes"
             raise InputError(f"{what}: {name_some(unknown)} {verb} of the graph{self.hint(unknown)}")
         return indices
+
+    def locate_sets(self, sets: Any, what: str) -> tuple[list[int], Array]:
+        """The size of each list of ids, or of each row of a matrix, and the node indices of all in turn."""
+        check_length(sets, what)
+        if _is_collection(sets, axes=2) and hasattr(sets, "ndim"):
+            matrix = to_host(sets)
+            return [matrix.shape[1]] * len(matrix), self.locate(matrix.reshape(-1), what)
+        if not _is_collection(sets) or not all(map(_is_collection, sets := list(sets))):
+            raise InputError(f"{what} must be a list of lists of node ids, such as [[1, 2, 3]] for one set")
+        if all(isinstance(ids, Sized) and len(ids) <= SHORT_SET for ids in sets):
+            joined = chain.from_iterable(ids.tolist() if hasattr(ids, "tolist") else ids for ids in sets)
+            if ((indices := self.find(list(joined), what)) >= 0).all():
+                return list(map(len, sets)), indices
+        found = [self.locate(ids, f"{what}[{i}]") for i, ids in enumerate(sets)]
+        return list(map(len, found)), np.concatenate(found)
 
     def hint(self, unknown: Sequence[Any] | Array) -> str:
         """For the end of a message: a known id that one of these was probably meant to be."""
@@ -121,7 +141,7 @@ def encode(*columns: Any, what: str = "node ids") -> tuple[NodeIds, list[Array]]
     """The distinct ids in all the columns, and each column as int32 indices into them."""
     cleaned = [_id_column(column, what) for column in columns]
     if all(isinstance(column, np.ndarray) for column in cleaned):
-        return _encode_integers(cleaned)
+        return rank_integers(cleaned)
 
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -133,7 +153,7 @@ def encode(*columns: Any, what: str = "node ids") -> tuple[NodeIds, list[Array]]
     distinct = hashed.dictionary
     numbers, valid = _parse_integers(distinct)
     if valid.all():
-        node_ids, (ranks,) = _encode_integers([numbers])
+        node_ids, (ranks,) = rank_integers([numbers])
     else:
         if (rounded := arrow.matches(distinct, ROUNDED_BY_SPREADSHEET)).any():
             lost = name_some(arrow.to_numpy(distinct)[rounded])
@@ -144,35 +164,48 @@ def encode(*columns: Any, what: str = "node ids") -> tuple[NodeIds, list[Array]]
     return node_ids, np.split(ranks[arrow.to_numpy(hashed.indices)], ends[:-1])
 
 
-def _encode_integers(columns: list[Array]) -> tuple[NodeIds, list[Array]]:
-    filled = [column for column in columns if len(column)]
-    if not filled:
-        return NodeIds(np.empty(0, np.int64)), [np.empty(0, np.int32) for _ in columns]
-    low, high = min(int(column.min()) for column in filled), max(int(column.max()) for column in filled)
-    dense = min(4 * sum(map(len, filled)) + 1024, MAX_COUNT)
-    if high - low >= dense:
-        return _encode_sparse_integers(columns)
-    base = 0 if low >= 0 and high < dense else low
-    shifted = [column - base if base else column for column in columns]
-    present = np.zeros(high - base + 1, bool)
-    for column in shifted:
-        present[column] = True
-    node_ids = NodeIds(np.flatnonzero(present) + base)
-    if len(node_ids) == high - low + 1:
-        return node_ids, [np.subtract(c, low, out=np.empty(len(c), np.int32), casting="unsafe") for c in columns]
-    ranks = np.cumsum(present, dtype=np.int32) - 1
-    return node_ids, [ranks.take(column) for column in shifted]
+def rank_integers(columns: Sequence[Array]) -> tuple[NodeIds, list[Array]]:
+    """`encode` for arrays of integers that fit int64. The indices stay on the arrays' device."""
+    device = device_of(columns[0])
+    xp, ends = device.xp, extremes(columns) or [0]
+    low, high = min(ends), max(ends)
+    if high - low >= min(TABLE_SLOTS_PER_ID * sum(map(len, columns)) + 1024, MAX_COUNT):
+        values, ranks = _unique(xp.concatenate([column.astype(np.int64, copy=False) for column in columns]))
+        stops = np.cumsum([len(column) for column in columns]).tolist()
+        return NodeIds(values), [ranks[start:stop] for start, stop in pairwise([0, *stops])]
+
+    present = xp.zeros(high - low + 1, np.bool_)
+    shifted = [column.astype(np.int64, copy=False) - low if low else column for column in columns]
+    slots = [device.asarray(column, np.int32) for column in shifted]
+    for column in slots:
+        device.launch("tables/ids.mark_ids", Grid(items=len(column)), ids=column, n_ids=len(column), present=present)
+    node_ids = NodeIds(to_host(xp.flatnonzero(present)) + low)
+    if len(node_ids) == len(present):
+        return node_ids, slots
+    ranks = xp.cumsum(present, dtype=np.int32) - 1
+    return node_ids, [ranks.take(column) for column in slots]
 
 
-def _encode_sparse_integers(columns: list[Array]) -> tuple[NodeIds, list[Array]]:
-    import pyarrow.compute as pc
+def extremes(arrays: Sequence[Array]) -> list[int]:
+    return [int(extreme) for array in arrays if len(array) for extreme in (array.min(), array.max())]
+
+
+def _unique(numbers: Array) -> tuple[Array, Array]:
+    """The distinct numbers, on the host, and the rank of each. The host hashes first, so that it sorts each once."""
+    if not isinstance(numbers, np.ndarray):
+        values, ranks = device_of(numbers).xp.unique(numbers, return_inverse=True)
+        return to_host(values), ranks.astype(np.int32)
 
     from gpucp.tables import arrow
 
-    hashed = pc.dictionary_encode(arrow.from_numbers(np.concatenate(columns)))
+    hashed = arrow.from_numbers(numbers).dictionary_encode()
     values, ranks = np.unique(arrow.to_numpy(hashed.dictionary), return_inverse=True)
-    codes = ranks.astype(np.int32).take(arrow.to_numpy(hashed.indices))
-    return NodeIds(values), np.split(codes, np.cumsum([len(column) for column in columns])[:-1])
+    return values, ranks.astype(np.int32).take(arrow.to_numpy(hashed.indices))
+
+
+def _is_collection(value: Any, axes: int = 1) -> bool:
+    is_iterable = isinstance(value, Iterable) and getattr(value, "ndim", axes) == axes
+    return is_iterable and not isinstance(value, str | bytes) and not hasattr(value, "tocoo")
 
 
 def check_length(values: Any, what: str) -> None:

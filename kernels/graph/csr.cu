@@ -17,12 +17,6 @@ DEVICE void for_arcs(Span edges, const i32* sources, const i32* targets, bool di
   }
 }
 
-KERNEL(mark_ids, const i32* ids, i64 n_ids, u8* present) {
-  for (i64 task : team.tasks())
-    for (i64 item : team.range(team.share(task, n_ids)))
-      if (!present[ids[item]]) present[ids[item]] = 1;
-}
-
 // `counts` has a row of zeros for each task, and a column for each bucket.
 KERNEL(count_arcs, const i32* sources, const i32* targets, i64 n_edges, i64 directed, i64 row_bits, i64 n_buckets,
        i64* counts) {

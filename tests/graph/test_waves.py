@@ -120,7 +120,7 @@ def test_a_matrix_of_seeds(device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda graph: gpucp.waves(graph, [[1, 99]], 1), "seed_sets: 99 is not a node"),
+        (lambda graph: gpucp.waves(graph, [[1, 99]], 1), r"seed_sets\[0\]: 99 is not a node"),
         (lambda graph: gpucp.waves(graph, [1, 2], 1), "list of lists"),
         (lambda graph: gpucp.waves(graph, ["12"], 1), "list of lists"),
         (lambda graph: gpucp.waves(graph, [[1]], -1), "depth"),
