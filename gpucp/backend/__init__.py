@@ -10,11 +10,12 @@ from gpucp.backend.cuda import CudaDevice
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import is_on_gpu, to_host
 from gpucp.backend.host import HostDevice
-from gpucp.backend.launch import Grid, bitmap_bytes, divide_up, team_for
+from gpucp.backend.launch import Grid, divide_up, team_for
+from gpucp.backend.sources import Constants
 from gpucp.errors import DeviceError, check_choice
 
 __all__ = [
-    "Array", "Device", "Grid", "bitmap_bytes", "device_of", "divide_up", "get_device", "team_for", "to_host",
+    "Array", "Constants", "Device", "Grid", "device_of", "divide_up", "get_device", "team_for", "to_host",
 ]  # fmt: skip
 
 DEVICE_NAMES = ("auto", "cuda", "cpu")

@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import exportable, is_on_gpu, to_host
-from gpucp.backend.launch import Grid, Plan, plan_launch
-from gpucp.backend.sources import joined_source, signatures
+from gpucp.backend.launch import WARP, Grid, Plan
+from gpucp.backend.libraries import measure_scratch
+from gpucp.backend.sources import Kernel, joined_source, signatures
 from gpucp.errors import DeviceError
 
 # Line numbers cost no speed, and let compute-sanitizer and the profiler name the source.
@@ -86,8 +87,8 @@ class CudaDevice(Device):
     def synchronize(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
-    def _plan(self, grid: Grid) -> Plan:
-        return plan_for_gpu(grid)
+    def _plan(self, kernel: Kernel, grid: Grid, arguments: list[Any]) -> Plan:
+        return plan_for_gpu(kernel, grid, arguments, self.concurrent_teams)
 
     def _teams(self, plan: Plan) -> int:
         """One for each task, unless each needs global scratch."""
@@ -99,18 +100,25 @@ class CudaDevice(Device):
             teams = max(1, min(teams, self.free_memory() // 2 // plan.global_bytes))
         return teams
 
-    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
-        if file in self._compiling:
-            wait([self._compiling[file]])
+    def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None:
+        if kernel.file in self._compiling:
+            wait([self._compiling[kernel.file]])
         teams = self._teams(plan)
         # The pool is ordered by stream, so this may be freed as soon as the launch is queued.
         scratch = self.xp.empty(teams * plan.global_bytes, "uint8")
-        kernel = _kernel(self.xp, file, name)
-        kernel((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
+        function = _kernel(self.xp, kernel.file, kernel.name)
+        function((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
 
 
-def plan_for_gpu(grid: Grid) -> Plan:
-    return plan_launch(grid, grid.team * ITEMS_PER_LANE, SHARED_LIMIT)
+def plan_for_gpu(kernel: Kernel, grid: Grid, arguments: list[Any], concurrent_teams: int) -> Plan:
+    tasks = grid.n_tasks(grid.team * ITEMS_PER_LANE)
+    smallest = WARP if grid.may_shrink and tasks >= concurrent_teams else grid.team
+    for team in range(grid.team, smallest - 1, -WARP):
+        needs = measure_scratch(kernel, team, arguments)
+        if needs.fast_bytes <= SHARED_LIMIT:
+            return Plan(tasks, team, needs.slow_bytes, needs.fast_bytes, 0)
+    needs = measure_scratch(kernel, grid.team, arguments)
+    return Plan(tasks, grid.team, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
 
 
 @cache

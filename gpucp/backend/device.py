@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpucp.backend.launch import Grid, Plan
-from gpucp.backend.sources import Parameter, signatures
+from gpucp.backend.sources import Kernel, Parameter, signatures
 from gpucp.errors import TooLargeError
 
 # A NumPy array on the CPU and a CuPy array on the GPU.
@@ -43,21 +43,21 @@ class Device(ABC):
         """Wait for the launched work, in order to time it."""
 
     @abstractmethod
-    def _plan(self, grid: Grid) -> Plan: ...
+    def _plan(self, kernel: Kernel, grid: Grid, arguments: list[Any]) -> Plan: ...
 
     @abstractmethod
-    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None: ...
+    def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None: ...
 
     def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
         """Run `kernel`, named as "folder/file.name". `None` passes a null pointer."""
         file, name = kernel.rsplit(".", 1)
-        parameters = signatures(file)[name]
+        found = signatures(file)[name]
+        parameters = found.parameters
         if mismatched := arguments.keys() ^ {parameter.name for parameter in parameters}:
             raise TypeError(f"{kernel}: missing or unknown arguments {sorted(mismatched)}")
         checked = [self._checked(kernel, parameter, arguments[parameter.name]) for parameter in parameters]
-        plan = self._plan(grid)
-        if plan.tasks:
-            self._run(file, name, plan, checked)
+        if grid.tasks or grid.items:
+            self._run(found, self._plan(found, grid, checked), checked)
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         if not parameter.is_array:

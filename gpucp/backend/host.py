@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import to_host
-from gpucp.backend.launch import SCRATCH_ALIGNMENT, Grid, Plan, plan_launch
-from gpucp.backend.sources import kernel_folder
+from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP, Grid, Plan
+from gpucp.backend.libraries import host_build, host_entry, measure_scratch, words
+from gpucp.backend.sources import Kernel
 from gpucp.backend.threads import share_tasks
 from gpucp.errors import check_count
 
@@ -44,41 +44,27 @@ class HostDevice(Device):
     def synchronize(self) -> None:
         """Host launches return when they are done."""
 
-    def _plan(self, grid: Grid) -> Plan:
-        return plan_launch(grid, ITEMS_PER_TASK, shared_limit=0)
+    def _plan(self, kernel: Kernel, grid: Grid, arguments: list[Any]) -> Plan:
+        needs = measure_scratch(kernel, WARP, arguments)
+        return Plan(grid.n_tasks(ITEMS_PER_TASK), WARP, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
 
-    def _run(self, file: str, name: str, plan: Plan, arguments: list[Any]) -> None:
-        entry = entry_point(str(kernel_folder() / f"{file}-{host_build()}.so"), name)
-        share_tasks(partial(call_entry, entry, plan, 1, arguments), plan.tasks, self.concurrent_teams)
+    def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None:
+        work = partial(call_entry, host_entry(kernel), plan, 1, packed(kernel, arguments))
+        share_tasks(work, plan.tasks, self.concurrent_teams)
 
 
-def call_entry(entry: Any, plan: Plan, teams: int, arguments: list[Any], next_task: Array) -> bytes | None:
+def packed(kernel: Kernel, arguments: list[Any]) -> bytes:
+    values = [each.ctypes.data if isinstance(each, np.ndarray) else 0 if each is None else each for each in arguments]
+    return words(kernel).pack(*values)
+
+
+def call_entry(entry: Any, plan: Plan, teams: int, arguments: bytes, next_task: Array) -> bytes | None:
     """Call a host or lanes kernel with scratch for `teams` teams. ctypes releases the GIL."""
     scratch = np.empty(teams * plan.global_bytes + SCRATCH_ALIGNMENT, np.uint8)
     start = scratch.ctypes.data
     record = plan.record(start + -start % SCRATCH_ALIGNMENT, next_task.ctypes.data)
-    words = np.array([_word(argument) for argument in arguments], np.uint64)
-    fault: bytes | None = entry(record.ctypes.data, words.ctypes.data)
+    fault: bytes | None = entry(record.ctypes.data, arguments)
     return fault
-
-
-def _word(argument: Any) -> int:
-    if argument is None:
-        return 0
-    return argument.ctypes.data if isinstance(argument, np.ndarray) else int(argument.view(np.uint64))
-
-
-@cache
-def entry_point(library: str, name: str) -> Any:
-    entry = getattr(ctypes.CDLL(library), f"launch_{name}")
-    entry.argtypes = (ctypes.c_void_p, ctypes.c_void_p)
-    entry.restype = ctypes.c_char_p
-    return entry
-
-
-@cache
-def host_build() -> str:
-    return "avx2" if ctypes.CDLL(str(kernel_folder() / "probe.so")).supports_avx2() else "baseline"
 
 
 def default_threads() -> int:

@@ -1,18 +1,16 @@
-"""What a launch is: its tasks, its team size and its scratch."""
+"""What a launch is: its tasks and its team size."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-WARP = 32
-MAX_TEAM = 512
-SCRATCH_ALIGNMENT = 64
-SELECT_BINS = 256  # as in kernels/primitives/select.h
-RADIX_BINS = 512  # as in kernels/primitives/radix.h
+from gpucp.backend.sources import Constants
+
+_TYPES = Constants("primitives/targets/types.h")
+WARP, MAX_TEAM, SCRATCH_ALIGNMENT = _TYPES.GPU_WARP, _TYPES.MAX_TEAM, _TYPES.SCRATCH_ALIGNMENT
 
 # Laid out as `struct Launch` in kernels/primitives/targets/types.h.
 LAUNCH = np.dtype(
@@ -30,19 +28,21 @@ class Grid:
     """The work of one launch.
 
     Give `tasks`, or give `items` and let the device cut them into tasks for `team.share`.
-    `team` is the lanes per team on a GPU. `fast` and `scratch` list the bytes of each piece
-    that the kernel takes from `team.fast_scratch()` and `team.scratch()`.
+    `team` is the lanes per team on a GPU. If `may_shrink`, a smaller team is taken where that keeps
+    its fast scratch in shared memory and leaves no multiprocessor idle.
     """
 
     tasks: int = 0
     items: int = 0
     team: int = 128
-    fast: Sequence[int] = ()
-    scratch: Sequence[int] = ()
+    may_shrink: bool = False
 
     def __post_init__(self) -> None:
         if self.team % WARP or not WARP <= self.team <= MAX_TEAM:
             raise ValueError(f"a team is a multiple of {WARP} lanes up to {MAX_TEAM}, got {self.team}")
+
+    def n_tasks(self, items_per_task: int) -> int:
+        return int(self.tasks) or divide_up(self.items, items_per_task)
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,6 @@ class Plan:
         return np.array([(self.tasks, self.team, scratch, *sizes, next_task)], LAUNCH)
 
 
-def plan_launch(grid: Grid, items_per_task: int, shared_limit: int, guard_bytes: int = 0) -> Plan:
-    def total(pieces: Sequence[int]) -> int:
-        return sum(divide_up(size, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT + guard_bytes for size in pieces)
-
-    fast_bytes = total(grid.fast)
-    tasks = int(grid.tasks) or divide_up(grid.items, items_per_task)
-    return Plan(tasks, grid.team, total(grid.scratch), fast_bytes, fast_bytes if fast_bytes > shared_limit else 0)
-
-
 def divide_up(total: int, part: int) -> int:
     return -(-int(total) // int(part))
 
@@ -85,8 +76,3 @@ def divide_up(total: int, part: int) -> int:
 def team_for(items_per_task: float) -> int:
     """A team size that gives each lane a few of a task's items."""
     return next((team for team in (32, 64, 128, 256) if items_per_task <= 8 * team), MAX_TEAM)
-
-
-def bitmap_bytes(n_nodes: int) -> int:
-    """The scratch of one `Bitmap`."""
-    return 8 * divide_up(n_nodes, 64)

@@ -56,9 +56,9 @@ class Ragged:
         sizes: Array = self.offsets[1:] - self.offsets[:-1]
         return sizes
 
-    def grid(self, fast: tuple[int, ...] = (), scratch: tuple[int, ...] = ()) -> Grid:
+    def grid(self) -> Grid:
         """One task per segment, with teams that suit the mean segment."""
-        return Grid(len(self), team=team_for(len(self.values) / max(len(self), 1)), fast=fast, scratch=scratch)
+        return Grid(len(self), team=team_for(len(self.values) / max(len(self), 1)))
 
     def with_values(self, values: Array) -> Ragged:
         return Ragged(self.offsets, values)

@@ -1,4 +1,4 @@
-"""The installed kernel sources: where they are, their text and their signatures."""
+"""The installed kernel sources: where they are, their text, their signatures and their constants."""
 
 from __future__ import annotations
 
@@ -27,6 +27,14 @@ class Parameter:
     is_written: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    file: str
+    name: str
+    parameters: tuple[Parameter, ...]  # after the team
+    has_scratch: bool
+
+
 @cache
 def kernel_folder() -> Path:
     spec = find_spec("_gpucp_kernels")
@@ -40,13 +48,48 @@ def kernel_files() -> list[str]:
 
 
 @cache
-def signatures(file: str) -> dict[str, tuple[Parameter, ...]]:
-    """The parameters of each kernel in a file, after the team."""
+def signatures(file: str) -> dict[str, Kernel]:
+    """The kernels in a file, which is named without its `.cu`."""
     source = (kernel_folder() / f"{file}.cu").read_text(encoding="utf-8")
+    found = re.findall(r"^KERNEL\((\w+),([^)]*)\) \{(?:\s|//.*)*(SCRATCH\()?", source, re.MULTILINE)
     return {
-        name: tuple(_parameter(declaration) for declaration in declarations.split(","))
-        for name, declarations in re.findall(r"^KERNEL\((\w+),([^)]*)\)", source, re.MULTILINE)
+        name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), bool(scratch))
+        for name, declarations, scratch in found
     }
+
+
+class Constants:
+    """The integer `constexpr` constants and the enumerators at the top level of one source file.
+
+    >>> Constants("primitives/select.h").SELECT_BINS
+    256
+    """
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> int:
+        if name.startswith("_") or name not in (definitions := _definitions(self._file)):
+            raise AttributeError(f"no integer constant {name} in the kernel source")
+        arithmetic = re.sub(r"\b[A-Z_]\w*", lambda other: str(getattr(self, other[0])), definitions[name])
+        value = self.__dict__[name] = int(eval(re.sub(r"[uUL]+\b", "", arithmetic).replace("/", "//"), {}))
+        return value
+
+
+@cache
+def _definitions(file: str) -> dict[str, str]:
+    """Each constant's expression, from the file and those that it includes."""
+    source = re.sub(r"//.*", "", (kernel_folder() / file).read_text(encoding="utf-8"))
+    found: dict[str, str] = {}
+    for header in re.findall(r'^#include "(.+)"', source, re.MULTILINE):
+        found |= _definitions(header)
+    for declarations in re.findall(r"^constexpr (?:int|[iu]\d+) (\w+ =[^;]*);", source, re.MULTILINE):
+        found |= re.findall(r"(\w+) =\s*([^,]+)", declarations)
+    for enumerators in re.findall(r"^enum [^{]*\{([^}]*)\}", source, re.MULTILINE):
+        following = "0"
+        for name, given in re.findall(r"(\w+)(?: = ([^,]+))?", enumerators):
+            found[name], following = given.strip() or following, f"{name} + 1"
+    return found
 
 
 def _parameter(declaration: str) -> Parameter:

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, device_of, divide_up, to_host
-from gpucp.backend.launch import SELECT_BINS
+from gpucp.backend import Array, Constants, Device, Grid, device_of, divide_up, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.ids import check_length
@@ -22,11 +21,11 @@ FEWEST_KEPT, MOST_KEPT = 256, 4096
 PIECE = 65536
 SCORES_PER_POOLED = 16
 TASKS_PER_TEAM = 8
-ENTRY_BYTES = 16
+KERNEL = Constants("conformal/quantiles.cu")
 FAULTS = {
-    1: "scores must not be NaN",
-    2: "weights must be finite and not negative",
-    4: "test_weight must not be negative or NaN",
+    KERNEL.NAN_SCORE: "scores must not be NaN",
+    KERNEL.BAD_WEIGHT: "weights must be finite and not negative",
+    KERNEL.BAD_TEST_WEIGHT: "test_weight must not be negative or NaN",
 }
 
 
@@ -239,7 +238,7 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
     selected: Array = xp.empty((len(scores), len(levels)), np.float64)
     mean_size = len(scores.values) // max(len(scores), 1)
     capacity = min(max(mean_size // 2, FEWEST_KEPT), MOST_KEPT)
-    team, fast = scores.grid().team, (8 * capacity, 4 * SELECT_BINS)
+    team = scores.grid().team
     arguments: dict[str, Any] = {
         "offsets": scores.offsets,
         "scores": values,
@@ -256,10 +255,10 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
         pieces = min(divide_up(mean_size, PIECE), divide_up(TASKS_PER_TEAM * device.concurrent_teams, selected.size))
         arguments["pools"] = xp.empty((selected.size, arguments["pool_capacity"]), values.dtype)
         arguments["pool_counts"] = xp.zeros((selected.size, 2), np.int64)
-        grid = Grid(selected.size * pieces, team=team, fast=fast)
+        grid = Grid(selected.size * pieces, team=team)
         device.launch(f"{file}.pool_candidates", grid, pieces=pieces, **arguments)
     faults = xp.zeros(1, np.uint32)
-    grid = Grid(min(selected.size, TASKS_PER_TEAM * device.concurrent_teams), team=team, fast=fast)
+    grid = Grid(min(selected.size, TASKS_PER_TEAM * device.concurrent_teams), team=team)
     device.launch(f"{file}.select_ranks", grid, n_queries=selected.size, selected=selected, faults=faults, **arguments)
     _raise_faults(faults)
     return selected
@@ -270,14 +269,14 @@ def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[
     device, xp = scores.device, scores.device.xp
     file, values = _kernel_input(scores)
     longest = int(scores.sizes.max()) if len(scores) else 0
-    device.check_fits(ENTRY_BYTES * (len(scores.values) + 2 * longest), "the sorted scores")
+    device.check_fits(8 * KERNEL.ENTRY_WORDS * (len(scores.values) + 2 * longest), "the sorted scores")
     tables = {
-        "entries": xp.empty((len(scores.values), 2), np.uint64),
-        "tables": xp.empty((len(scores), 4), np.int64),
+        "entries": xp.empty((len(scores.values), KERNEL.ENTRY_WORDS), np.uint64),
+        "tables": xp.empty((len(scores), KERNEL.TABLE_WORDS), np.int64),
         "faults": xp.zeros(1, np.uint32),
     }
     device.launch(
-        f"{file}.tabulate", scores.grid(fast=(8 * SELECT_BINS, 4), scratch=(ENTRY_BYTES * longest,) * 2),
+        f"{file}.tabulate", scores.grid(),
         offsets=scores.offsets, scores=values, weights=weights, lowest_level=lowest_level, longest=longest,
         used=xp.zeros(1, np.int64), **tables,
     )  # fmt: skip

@@ -9,8 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, bitmap_bytes, team_for
-from gpucp.backend.launch import SELECT_BINS
+from gpucp.backend import Array, Device, Grid, team_for
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import Population
@@ -87,7 +86,7 @@ class Members:
         population.require_rows(members.values)
         roles = device.xp.empty(len(members.values), np.uint8)
         device.launch(
-            "designs/folds.assign_roles", members.grid(fast=(4 * SELECT_BINS,)),
+            "designs/folds.assign_roles", members.grid(),
             offsets=members.offsets, members=members.values, status=population.status,
             test_share=split.holdout.share if split.holdout else 0,
             most_tests=split.holdout.most if split.holdout else 0,
@@ -105,7 +104,7 @@ class Members:
 def draw_distinct(device: Device, population: int, size: int, count: int, streams: Streams) -> Array:
     """For each of `count` replicates, `size` distinct numbers below `population`, rising."""
     drawn: Array = device.xp.empty((count, size), np.int32)
-    grid = Grid(count, team=team_for(max(size, population / 64)), fast=(bitmap_bytes(population),))
+    grid = Grid(count, team=team_for(max(size, population / 64)))
     device.launch(
         "designs/folds.draw_distinct", grid, population=population, size=size, drawn=drawn, **streams.keys("nodes")
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, bitmap_bytes, team_for, to_host
+from gpucp.backend import Array, Grid, team_for, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import Population, Status
@@ -56,7 +56,7 @@ class Walks:
         return {"visits": self.chains.values, "chain_offsets": self.chains.offsets, "chains": self.n_chains}
 
     def _two_bitmaps(self, n_nodes: int) -> Grid:
-        return Grid(len(self.chains) // self.n_chains, team=team_for(n_nodes / 64), fast=[bitmap_bytes(n_nodes)] * 2)
+        return Grid(len(self.chains) // self.n_chains, team=team_for(n_nodes / 64))
 
     def _distinct_folds(self, population: Population, cuts: Array) -> tuple[Ragged, Ragged]:
         xp, n_nodes, visits = population.device.xp, population.graph.n_nodes, self.nodes

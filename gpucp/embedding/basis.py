@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gpucp.backend import Array, Device, Grid, divide_up
-from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
+from gpucp.backend import Array, Constants, Device, Grid, divide_up
+from gpucp.backend.launch import SCRATCH_ALIGNMENT
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.embedding.problem import Problem
 from gpucp.errors import ConvergenceError
 from gpucp.graph.subgraphs import Subgraphs
 
-PANEL, CHUNK = 4, 8  # as in kernels/embedding/panels.h
-STRIP, LENGTH_CLASSES = 256, 128  # as in kernels/embedding/eigen_tiles.cu
-BLOCK_BYTES = 8 * PANEL * PANEL
-TRIANGLE_BYTES = 3 * BLOCK_BYTES + 8 * PANEL  # `Triangle` in kernels/embedding/eigen_projected.cu
+_PANELS = Constants("embedding/panels.h")
+PANEL, CHUNK = _PANELS.PANEL, _PANELS.CHUNK
 TILE_TEAM = 256
 # A tile's work, counted in arcs.
 TILE_COST = 2**15
@@ -76,7 +74,7 @@ class Basis:
         xp, n_slots, n_panels = self.device.xp, len(chosen), shape.n_panels
         self.tile_offsets, self.tiles = cut_tiles(problem.subgraphs, chosen)
         blocks = n_panels * (len(self.tiles) + n_slots * (n_panels + shape.kept))
-        self.device.check_fits(blocks * BLOCK_BYTES, f"an embedding with d={problem.d}")
+        self.device.check_fits(8 * blocks * PANEL**2, f"an embedding with d={problem.d}")
         self.workspace = workspace
         self.crosses = xp.empty((len(self.tiles), n_panels, PANEL, PANEL), np.float64)
         self.projected = xp.empty((n_slots, n_panels, n_panels * PANEL, PANEL), np.float64)
@@ -85,7 +83,7 @@ class Basis:
         self.weights = xp.empty((n_slots, shape.kept, n_panels * PANEL, PANEL), np.float64)
         self._longest = xp.empty(n_slots, np.float64)
         self._on_tiles(
-            "pack_rows", (4 * LENGTH_CLASSES,), indptr=problem.subgraphs.indptr, indices=problem.subgraphs.indices,
+            "pack_rows", indptr=problem.subgraphs.indptr, indices=problem.subgraphs.indices,
             turns=workspace.turns, packed=workspace.packed, compact=workspace.compact,
         )  # fmt: skip
 
@@ -105,14 +103,14 @@ class Basis:
         Those along the panels from `known` up to `source` are already in `projected`.
         """
         self._on_tiles(
-            "multiply", (TILE_TEAM // WARP * PANEL * 8,),
+            "multiply",
             active=active, turns=self.workspace.turns, packed=self.workspace.packed, compact=self.workspace.compact,
             projected=self.projected, known=known, source=source, target=target, crosses=self.crosses,
         )  # fmt: skip
         for n_passes in range(MAX_PASSES):
             rough = self.device.xp.zeros(len(self), np.bool_)
             self.on_slots(
-                "orthonormalize", Grid(len(self), fast=(self.shape.n_panels * BLOCK_BYTES, TRIANGLE_BYTES)),
+                "orthonormalize", Grid(len(self)),
                 tile_offsets=self.tile_offsets, crosses=self.crosses, active=active,
                 known=known, source=source, target=target, is_first_pass=n_passes == 0,
                 rounding=2 * np.finfo(self.shape.dtype).eps, projected=self.projected, longest=self._longest,
@@ -127,7 +125,7 @@ class Basis:
     def mix(self, active: Array | None, target: int, n_outputs: int, measured: Array | None = None) -> None:
         """Apply each slot's `inputs` and `weights`, to make `n_outputs` panels from `target` on."""
         self._on_tiles(
-            "mix", (n_outputs * STRIP * PANEL * 8,),
+            "mix",
             active=active, inputs=self.inputs, weights=self.weights, kept_panels=self.shape.kept,
             target=target, n_outputs=n_outputs, measured=measured, crosses=self.crosses,
         )  # fmt: skip
@@ -148,9 +146,9 @@ class Basis:
             **arguments,
         )  # fmt: skip
 
-    def _on_tiles(self, kernel: str, fast: tuple[int, ...] = (), **arguments: Any) -> None:
+    def _on_tiles(self, kernel: str, **arguments: Any) -> None:
         self.device.launch(
-            f"embedding/eigen_tiles.{kernel}", Grid(len(self.tiles), team=TILE_TEAM, fast=fast),
+            f"embedding/eigen_tiles.{kernel}", Grid(len(self.tiles), team=TILE_TEAM),
             tiles=self.tiles, basis=self.workspace.panels, n_panels=self.shape.n_panels,
             wide=self.shape.dtype == np.float64, **arguments,
         )  # fmt: skip

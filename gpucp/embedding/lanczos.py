@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpucp.backend import Array, Grid, divide_up, to_host
-from gpucp.embedding.basis import BLOCK_BYTES, PANEL, Basis, Shape, Workspace, panel_rows
+from gpucp.embedding.basis import PANEL, Basis, Shape, Workspace, panel_rows
 from gpucp.embedding.dense import symmetric_grid
 from gpucp.embedding.problem import Problem
 from gpucp.errors import ConvergenceError
@@ -97,7 +97,7 @@ def _iterate(basis: Basis, tolerance: float, max_steps: int) -> tuple[Array, Arr
             continue
         restart = applied == shape.capacity
         basis.on_slots(
-            "find_ritz_pairs", symmetric_grid(len(basis), applied * PANEL, shape.kept * PANEL),
+            "find_ritz_pairs", symmetric_grid(len(basis), applied * PANEL),
             width=width, applied=applied, restart=restart, d=problem.d, positive=problem.doubled,
             tolerance=RESIDUAL_SHARE * tolerance, tie=TIE_SHARE * tolerance,
             projected=basis.projected, active=active, pauses=pauses, ritz_values=ritz_values,
@@ -121,7 +121,7 @@ def _extract(basis: Basis, ritz_values: Array, tolerance: float) -> None:
         for panel in range(wanted):
             basis.draw(panel, kept, measured=True)
             basis.on_slots(
-                "choose_columns", Grid(len(basis), fast=(kept * BLOCK_BYTES,)),
+                "choose_columns", Grid(len(basis)),
                 tile_offsets=basis.tile_offsets, crosses=basis.crosses, panel=panel, d=basis.problem.d,
                 tie=TIE_SHARE * tolerance, ritz_values=ritz_values,
             )  # fmt: skip

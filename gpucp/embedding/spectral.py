@@ -27,7 +27,6 @@ DENSE_ROWS = 144
 DENSE_ROWS_PER_DIMENSION = 12
 # The largest dense matrix that fits a GPU's shared memory with room to spare.
 SHARED_ROWS = 72
-BINS = 256  # as in kernels/embedding/embedding.cu
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> N
     subgraphs, most_rows = problem.subgraphs, int(sizes.max())
     # A bipartite double's vector holds two singular vectors, each of which is to have unit length.
     squared_length = 2 if problem.doubled else 1
-    grid = Grid(len(chosen) * problem.d, team=team_for(sizes.mean()), fast=(8 * BINS,) * 2, scratch=(4 * most_rows,))
+    grid = Grid(len(chosen) * problem.d, team=team_for(sizes.mean()))
     problem.device.launch(
         "embedding/embedding.settle_columns", grid,
         chosen=chosen, offsets=subgraphs.members.offsets, indptr=subgraphs.indptr, indices=subgraphs.indices,

@@ -117,11 +117,11 @@ def _member_features(
     if wanted.embedding:
         blocks.append(embed(subgraphs, wanted.embedding, streams, EMBEDDING_TOLERANCE).positions)
     if wanted.neighbor_covariates:
-        blocks.append(subgraphs.neighbor_means(members.gather(population.X).values, None))
+        blocks.append(subgraphs.neighbor_means(members.gather(population.X).values))
     if train_targets is not None:
         labels = xp.full((len(members.values), train_targets.shape[1]), np.nan)
         labels[train.positions] = train_targets
-        blocks.append(subgraphs.neighbor_means(labels, None))
+        blocks.append(subgraphs.neighbor_means(labels))
     features: Array = xp.concatenate(blocks, axis=1)
     return features
 

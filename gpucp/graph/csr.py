@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Grid, device_of, divide_up
-from gpucp.backend.launch import RADIX_BINS, WARP
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 
 KEY_BITS = 32
@@ -118,10 +117,8 @@ def _sort_buckets(
     spill_offsets = offsets_from_sizes(2 * sizes * (sizes > capacity))
     spilled = int(spill_offsets[-1])
     row_starts, kept = xp.zeros(n_nodes + 1, np.int64), xp.empty(len(sizes), np.int64)
-    bins = SORT_TEAM // WARP * 8 * RADIX_BINS
-    spares = (8 * capacity,) if weights is None else (8 * capacity, 16 * capacity)
     device.launch(
-        "graph/csr.sort_buckets", Grid(len(sizes), team=SORT_TEAM, fast=(bins,), scratch=spares),
+        "graph/csr.sort_buckets", Grid(len(sizes), team=SORT_TEAM),
         buckets=buckets, n_nodes=n_nodes, row_bits=row_bits, column_bits=column_bits, keys=keys, weights=weights,
         capacity=capacity, spill_offsets=spill_offsets, spill_keys=xp.empty(spilled, np.uint32),
         spill_weights=None if weights is None else xp.empty(spilled, np.float64), row_starts=row_starts, kept=kept,

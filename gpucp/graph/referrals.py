@@ -16,15 +16,10 @@ from gpucp.graph.edges import as_numbers
 from gpucp.graph.graph import Graph
 from gpucp.tables.ids import NodeIds
 
-RANKING_BYTES = 2688  # a RankingScratch of kernels/graph/ranking.h
 PURPOSE = "referrals"
 TEAM = 128
 TASKS_PER_TEAM = 16
 ENTRIES_PER_TASK = (2**11, 2**22)
-
-
-def ranking_bytes(team: int) -> int:
-    return RANKING_BYTES * (team // WARP)
 
 
 def referral_graph(source: Graph | Array, r: int, streams: Streams) -> Graph:
@@ -51,7 +46,7 @@ def referral_graph(source: Graph | Array, r: int, streams: Streams) -> Graph:
     entries_per_task = int(np.clip(n_entries // (TASKS_PER_TEAM * device.concurrent_teams), *ENTRIES_PER_TASK))
     tasks = min(divide_up(n_entries, entries_per_task), divide_up(len(node_ids), TEAM // WARP))
     device.launch(
-        f"graph/referrals.refer_{kernel}", Grid(tasks, team=TEAM, fast=(ranking_bytes(TEAM),)),
+        f"graph/referrals.refer_{kernel}", Grid(tasks, team=TEAM),
         n_nodes=len(node_ids), r=r, offsets=offsets, referred=referred, referred_weights=weights,
         **inputs, **streams.keys(PURPOSE),
     )  # fmt: skip

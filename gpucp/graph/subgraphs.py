@@ -8,7 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, bitmap_bytes, divide_up, to_host
+from gpucp.backend import Array, Constants, Device, Grid, divide_up, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.graph.csr import Csr
 from gpucp.graph.graph import Graph, check_graph
@@ -18,7 +18,7 @@ TEAM = 256
 # A task marks a whole set before it filters its own rows, so tasks are only as many as fill the device.
 MIN_ROWS_PER_TASK = 64
 MAX_ROWS_PER_TASK = 4096
-SEARCH_RATIO = 16  # as in kernels/graph/subgraphs.cu
+SEARCH_RATIO = Constants("graph/subgraphs.cu").SEARCH_RATIO
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,16 @@ class Subgraphs:
         degrees: Array = self.indptr[1:] - self.indptr[:-1]
         return degrees
 
-    def neighbor_means(self, values: Array, counted: Array | None = None) -> Array:
-        """For each member and column, the mean over its out-neighbours that are `counted` and not NaN, or NaN."""
+    def neighbor_means(self, values: Array) -> Array:
+        """For each member and column, the mean over its out-neighbours that are not NaN, or NaN."""
         n_members = len(self.members.values)
-        if values.ndim != 2 or len(values) != n_members or (counted is not None and counted.shape != (n_members,)):
-            raise ValueError(f"values and counted need one row for each of the {n_members:,} members")
+        if values.ndim != 2 or len(values) != n_members:
+            raise ValueError(f"values need one row for each of the {n_members:,} members")
         means: Array = self.device.xp.empty(values.shape, np.float64)
         self.device.launch(
             "graph/subgraphs.average_neighbors", Grid(_row_tasks(self.members), team=TEAM),
             indptr=self.indptr, indices=self.indices, offsets=self.members.offsets, n_sets=len(self),
-            values=self.device.asarray(values, np.float64), width=values.shape[1], counted=counted, means=means,
+            values=self.device.asarray(values, np.float64), width=values.shape[1], means=means,
         )  # fmt: skip
         return means
 
@@ -95,9 +95,8 @@ def induce(graph: Graph, members: Ragged) -> Subgraphs:
 
 
 def _filter_rows(kernel: str, graph: Graph, members: Ragged, **outputs: Array | None) -> None:
-    bitmap = bitmap_bytes(graph.n_nodes)
     graph.device.launch(
-        kernel, Grid(_row_tasks(members), team=TEAM, fast=(bitmap, bitmap // 2)),
+        kernel, Grid(_row_tasks(members), team=TEAM),
         indptr=graph.indptr, indices=graph.indices, n_nodes=graph.n_nodes,
         offsets=members.offsets, members=members.values, n_sets=len(members), **outputs,
     )  # fmt: skip

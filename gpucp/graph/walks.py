@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, divide_up
+from gpucp.backend import Array, Constants, Grid, divide_up
 from gpucp.backend.streams import Streams
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph, check_graph
 
-WALKERS, TILE_PITCH = 128, 33  # as in kernels/graph/walks.cu
+WALKERS = Constants("graph/walks.cu").WALKERS
 FEWEST_WALKERS = 64  # below which a team's cache misses no longer overlap
 # Keeps a task short, so that Ctrl-C stops a long walk.
 STEPS_PER_LAUNCH = 2**16
@@ -28,9 +28,8 @@ def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Stream
     device.check_fits(4 * starts.size * length, f"{starts.size:,} walks of {length:,} visits")
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
     positions = starts.copy()
-    pieces = (4 * WALKERS * TILE_PITCH, 8 * WALKERS, 8 * WALKERS)
     tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
-    grid = Grid(tasks, team=WALKERS, fast=pieces)
+    grid = Grid(tasks, team=WALKERS)
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
         device.launch(
             "graph/walks.advance", grid,

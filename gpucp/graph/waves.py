@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, bitmap_bytes, divide_up, team_for, to_host
+from gpucp.backend import Array, Grid, divide_up, team_for, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.streams import Streams
 from gpucp.errors import check_count
 from gpucp.graph.graph import Graph, check_graph
-from gpucp.graph.referrals import PURPOSE, ranking_bytes
+from gpucp.graph.referrals import PURPOSE
 
 # Seed sets are searched in groups whose bitmaps take this much.
 GROUP_BYTES = 2**28
@@ -85,7 +85,7 @@ class _Search:
 
     @property
     def bytes_per_set(self) -> int:
-        return (1 + self.n_planes) * bitmap_bytes(self.graph.n_nodes)
+        return (1 + self.n_planes) * 8 * divide_up(self.graph.n_nodes, 64)
 
     def most_reached(self, waves: int) -> int:
         """A bound on the nodes within so many waves of a seed set, not capped at the graph's size."""
@@ -101,17 +101,16 @@ class _Search:
         tasks = len(seeds) * parts
         queue_size = min(self.most_reached(self.last_wave - 1), graph.n_nodes)
         kernel, team = "graph/waves.search", team_for(most_arcs + n_words)
-        fast, ranking = [8 * n_words, 4], {}
+        ranking = {}
         if self.referrals:
             kernel, team = "graph/referral_waves.search", min(team, RANKING_TEAM)
-            fast = [ranking_bytes(team), *fast]
             ranking = {"weights": graph.weights, "r": self.referrals, **streams.keys(PURPOSE)}
 
         device.check_fits(len(seeds) * self.bytes_per_set, f"a search of {graph.n_nodes:,} nodes")
         found = device.xp.zeros(len(seeds) * self.bytes_per_set // 8, np.uint64)
         layout = {"found": found, "n_planes": self.n_planes, "parts": parts}
         device.launch(
-            kernel, Grid(tasks, team=team, fast=fast, scratch=(4 * queue_size,)),
+            kernel, Grid(tasks, team=team),
             indptr=graph.indptr, indices=graph.indices, n_nodes=graph.n_nodes,
             seed_offsets=seeds.offsets, seeds=seeds.values, first_wave=self.first_wave, last_wave=self.last_wave,
             queue_size=queue_size, **layout, **ranking,

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, team_for
-from gpucp.backend.launch import RADIX_BINS, WARP
+from gpucp.backend import Array, Constants, Grid, team_for
+from gpucp.backend.launch import WARP
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 
-MAX_BINS = 256
+MAX_BINS = Constants("models/forest.h").MAX_BINS
 # The histograms of eight squads fit in shared memory.
 MAX_TEAM = 8 * WARP
 
@@ -39,9 +39,7 @@ def bin_features(train: Ragged, max_rows: int) -> Binned:
         n_bins=xp.empty(len(train) * n_features, np.int32),
         bins=xp.empty(n_rows * n_features, np.uint8),
     )
-    team = min(team_for(max_rows), MAX_TEAM)
-    scratch = (8 * max_rows, 8 * max_rows, 4 * max_rows)
-    grid = Grid(len(train) * n_features, team=team, fast=(team // WARP * 8 * RADIX_BINS,), scratch=scratch)
+    grid = Grid(len(train) * n_features, team=min(team_for(max_rows), MAX_TEAM))
     train.device.launch(
         "models/forest_bins.bin_features", grid,
         offsets=train.offsets, features=train.device.asarray(train.values), n_features=n_features, max_rows=max_rows,

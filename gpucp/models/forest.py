@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Grid, divide_up, team_for
-from gpucp.backend.cuda import SHARED_LIMIT
-from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.streams import Streams
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.models.base import Model
-from gpucp.models.binning import MAX_BINS, MAX_TEAM, bin_features
+from gpucp.models.binning import MAX_TEAM, bin_features
 from gpucp.models.trees import ClassForest, MeanForest, QuantileForest, Trees
 
 # A tree's total weight and a fork's feature must fit their 32-bit words.
@@ -28,9 +26,7 @@ MAX_TREES = 2**20
 QUANTILE_DRAWS = 400
 MIN_LEAF_DRAWS = 4
 IN_BAG_SHARE = 1 - 1 / math.e
-ITEM_BYTES, NODE_BYTES, FORK_BYTES, BIN_BYTES = 16, 32, 8, 16
-# Four pieces of a team's fast scratch are rounded up.
-PADDING_BYTES = 4 * SCRATCH_ALIGNMENT
+SLOT_BYTES = 2 * np.dtype(np.uint64).itemsize  # of its two forks
 
 
 @dataclass(eq=False)
@@ -101,7 +97,7 @@ class Forest(Model):
 
     def _tree_bytes_per_row(self, leaf_width: int) -> int:
         slots_per_row = (IN_BAG_SHARE if self.bootstrap else 1) / self.min_samples_leaf
-        return math.ceil(int(self.n_estimators) * slots_per_row * (2 * FORK_BYTES + 8 * leaf_width))
+        return math.ceil(int(self.n_estimators) * slots_per_row * (SLOT_BYTES + 8 * leaf_width))
 
     def _grow(
         self, train: Ragged, streams: Streams, *,
@@ -114,7 +110,7 @@ class Forest(Model):
         max_features = self._features_per_split(check_count("the number of features", n_features, 0, MAX_FEATURES))
         max_rows = check_count("a forest's training rows", int(train.sizes.max()) if len(train) else 0, 0, MAX_ROWS)
         min_leaf = min(int(self.min_samples_leaf), max(max_rows, 1))
-        root_bytes = len(train) * n_trees * (2 * FORK_BYTES + 8 * leaf_width + 16)
+        root_bytes = len(train) * n_trees * (SLOT_BYTES + 8 * leaf_width + 16)
         device.check_fits(n_rows * self._tree_bytes_per_row(leaf_width) + root_bytes, f"a forest of {n_trees:,} trees")
 
         bags = dict(
@@ -131,21 +127,14 @@ class Forest(Model):
 
         binned = bin_features(train, max_rows)
         forks, leaves = xp.zeros(2 * total_slots, np.uint64), xp.zeros((total_slots, leaf_width), np.float64)
-        gini_bytes = (4 * n_classes * MAX_BINS, 4 * n_classes, 4 * n_classes, 16 * MAX_BINS) if n_classes else ()
-        squad_bytes = (*gini_bytes, BIN_BYTES * MAX_BINS, MAX_BINS, MAX_BINS, 4 * n_features)
-        # A smaller team whose histograms stay in shared memory, if that leaves no multiprocessor idle.
-        squads, in_shared = team // WARP, (SHARED_LIMIT - PADDING_BYTES) // sum(squad_bytes)
-        if in_shared and tasks >= device.concurrent_teams:
-            squads = min(squads, in_shared)
-        grid = Grid(
-            tasks, team=squads * WARP, fast=(*(squads * piece for piece in squad_bytes), 4),
-            scratch=(2 * ITEM_BYTES * (max_slots + 1) * min_leaf, NODE_BYTES * max_slots, 4 * max_slots),
-        )  # fmt: skip
+        kernel, targets = "grow_trees", {"y": y, "n_draws": n_draws}
+        if n_classes:
+            kernel, targets = "grow_class_trees", {"labels": labels, "n_classes": n_classes}
         device.launch(
-            "models/forest_grow.grow_trees", grid,
+            f"models/forest_grow.{kernel}", Grid(tasks, team=team, may_shrink=True),
             n_features=n_features, max_features=max_features, max_depth=self.max_depth or MAX_COUNT,
             max_slots=max_slots, slot_offsets=slot_offsets, forks=forks, leaves=leaves,
-            y=y, n_draws=n_draws, labels=labels, n_classes=n_classes, **vars(binned), **bags,
+            **targets, **vars(binned), **bags,
         )  # fmt: skip
         return Trees(n_trees, n_features, binned.edge_offsets, binned.edges, slot_offsets, forks, leaves)
 

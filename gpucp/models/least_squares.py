@@ -9,19 +9,19 @@ from enum import IntEnum
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, divide_up, team_for
+from gpucp.backend import Array, Constants, Grid, divide_up, team_for
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.errors import InputError
 from gpucp.models.base import Fitted, Model
 
 MAX_COLUMNS = 500
-# As in kernels/models/linear.cu.
-TILE_STRIDE, PIECE, STATE_HEADER = 129, 8192, 2
+_KERNEL = Constants("models/linear.cu")
+PIECE, STATE_HEADER = _KERNEL.PIECE, _KERNEL.STATE_HEADER
 
 
 class Loss(IntEnum):
-    SQUARED, PINBALL, LOGISTIC = range(3)
+    SQUARED, PINBALL, LOGISTIC = _KERNEL.SQUARED, _KERNEL.PINBALL, _KERNEL.LOGISTIC
 
 
 # The curve penalty is chosen anew in this many rounds, and then held so that the fit can settle.
@@ -103,14 +103,11 @@ def fit_least_squares(
         "states": states, "pieces": xp.empty((n_pieces, width, width), np.float64),
     }  # fmt: skip
     team = team_for(max(4 * width * width, min(n_rows / max(len(train), 1), 1024)))
-    tile, sweeper = [8 * width * TILE_STRIDE], [8 * width * width, 8 * width, 8 * width]
     for number, softness in enumerate(SCHEDULES[loss]):
         batch |= {"round": number, "softness": softness}
+        device.launch("models/linear.sum_later_pieces", Grid(n_pieces, team=team), n_segments=len(train), **batch)
         device.launch(
-            "models/linear.sum_later_pieces", Grid(n_pieces, team=team, fast=tile), n_segments=len(train), **batch
-        )
-        device.launch(
-            "models/linear.fit_round", Grid(n_fits, team=team, fast=tile, scratch=3 * sweeper), **batch,
+            "models/linear.fit_round", Grid(n_fits, team=team), **batch,
             alpha=alpha, n_curved=n_curved, cross_validate=n_curved > 0 and number < CROSS_VALIDATED_ROUNDS,
         )  # fmt: skip
 

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Grid
+from gpucp.backend import Array, Constants, Grid
 from gpucp.backend.ragged import Ragged
 from gpucp.errors import InputError, check_count
 from gpucp.models.base import Fitted
 from gpucp.models.least_squares import MAX_COLUMNS, LeastSquaresModel, LinearFit, Loss, fit_least_squares
 
-# As in kernels/models/spline.cu.
-KNOT_SAMPLES, FEWEST_KNOTS, BEND_FIELDS = 512, 5, 6
+_KERNEL = Constants("models/spline.cu")
+FEWEST_KNOTS, BEND_FIELDS = _KERNEL.FEWEST_KNOTS, _KERNEL.BEND_FIELDS
 MOST_KNOTS = 100
 
 
@@ -59,7 +59,7 @@ class Basis:
         bends = xp.zeros((len(train), n_features, n_bends, BEND_FIELDS), np.float64)
         is_curved = xp.empty((len(train), n_features), np.bool_)
         device.launch(
-            "models/spline.place_knots", Grid(is_curved.size, team=64, fast=[8 * KNOT_SAMPLES] * 2),
+            "models/spline.place_knots", Grid(is_curved.size, team=64),
             offsets=train.offsets, rows=device.asarray(train.values), n_features=n_features,
             n_bends=n_bends, bends=bends, is_curved=is_curved,
         )  # fmt: skip

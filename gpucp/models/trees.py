@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid
-from gpucp.backend.launch import SELECT_BINS, WARP
+from gpucp.backend import Array, Constants, Grid
+from gpucp.backend.launch import WARP
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.errors import InputError
 
-TILE_ROWS = 256
+TILE_ROWS = Constants("models/forest_predict.cu").TILE_ROWS
 
 
 @dataclass(frozen=True)
@@ -33,19 +33,16 @@ class Trees:
 
     def averages(self, rows: Ragged) -> Array:
         means = _output(rows, self.leaf_width)
-        self.launch("average_leaves", rows, (8 * TILE_ROWS * self.leaf_width,), width=self.leaf_width, means=means)
+        self.launch("average_leaves", rows, width=self.leaf_width, means=means)
         return means
 
-    def launch(
-        self, kernel: str, rows: Ragged, fast: tuple[int, ...], scratch: tuple[int, ...] = (), **arguments: Any
-    ) -> None:
+    def launch(self, kernel: str, rows: Ragged, **arguments: Any) -> None:
         """Run a prediction kernel with a task for each tile of rows."""
         expected = (len(self.edge_offsets) - 1, self.n_features)
         if (len(rows), *rows.values.shape[1:]) != expected:
             raise InputError(f"the forest was fitted on {expected[0]} replicates of {expected[1]} features")
         tile_offsets = offsets_from_sizes((rows.sizes + TILE_ROWS - 1) // TILE_ROWS)
-        tile_bytes = TILE_ROWS * max(self.n_features, 1)
-        grid = Grid(int(tile_offsets[-1]), team=_team(rows), fast=(tile_bytes, *fast), scratch=scratch)
+        grid = Grid(int(tile_offsets[-1]), team=_team(rows))
         rows.device.launch(
             f"models/forest_predict.{kernel}", grid,
             offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows),
@@ -67,7 +64,7 @@ class MeanForest:
         """Out-of-bag predictions for the rows given to the fit. A row that is in every bag gets `predict`'s."""
         means = _output(train, 1)
         self.trees.launch(
-            "average_out_of_bag", train, (16 * TILE_ROWS, 4 * TILE_ROWS),
+            "average_out_of_bag", train,
             bootstrap=self.bootstrap, seed=self.seed, first_replicate=self.first_replicate, means=means,
         )  # fmt: skip
         return means.reshape(-1)
@@ -89,12 +86,10 @@ class QuantileForest:
     ranks: Array
 
     def predict(self, rows: Ragged) -> Array:
-        n_trees, width, squads = self.trees.n_trees, self.trees.leaf_width, _team(rows) // WARP
         quantiles = _output(rows, len(self.ranks))
         self.trees.launch(
             "select_from_leaves", rows,
-            fast=(squads * 4 * SELECT_BINS, squads * 8 * n_trees * width), scratch=(4 * TILE_ROWS * n_trees,),
-            width=width, ranks=self.ranks, n_ranks=len(self.ranks), quantiles=quantiles,
+            width=self.trees.leaf_width, ranks=self.ranks, n_ranks=len(self.ranks), quantiles=quantiles,
         )  # fmt: skip
         return quantiles
 

@@ -142,7 +142,7 @@ def _fold_sizes(folds: Folds) -> Records:
 def _tally(bands: Array, n_bands: int, covered: Array, widths: Ragged) -> Array:
     tallies = widths.device.xp.empty((len(widths), n_bands, 4))
     widths.device.launch(
-        "conformal/outcomes.tally_bands", Grid(len(widths), team=32 * min(n_bands, 8)),
+        "studies/tallies.tally_bands", Grid(len(widths), team=32 * min(n_bands, 8)),
         offsets=widths.offsets, bands=bands, n_bands=n_bands, covered=covered, widths=widths.values, tallies=tallies,
     )  # fmt: skip
     return to_host(tallies)

@@ -17,7 +17,8 @@ template <class T> struct Sieve {
   T* kept;
   i64 capacity;
   u32* bins;
-  DEVICE Sieve(Arena arena, i64 room) : kept(arena.take<T>(room)), capacity(room), bins(arena.take<u32>(SELECT_BINS)) {}
+  DEVICE Sieve(Arena& arena, i64 room)
+      : kept(arena.take<T>(room)), capacity(room), bins(arena.take<u32>(SELECT_BINS)) {}
 };
 template <class T> struct Bracket {
   T low, high;
@@ -81,17 +82,16 @@ template <class T> struct Pools {
 };
 
 template <class T>
-DEVICE void fill_pools(const Team& team, const T* all_scores, Queries queries, i64 pieces, i64 capacity,
+DEVICE void fill_pools(const Team& team, const T* all_scores, Queries queries, i64 pieces, Sieve<T> sieve,
                        Pools<T> pools) {
-  const Sieve<T> sieve(team.fast_scratch(), capacity);
   for (i64 task : team.tasks()) {
     const i64 query = task / pieces, n = queries.scores(query).size(), each = divide_up(n, pieces);
     if (n < FEWEST_TO_SIFT) continue;
     const T* scores = all_scores + queries.scores(query).begin;
     const Bracket<T> bracket = bracket_rank(team, scores, n, smaller(queries.rank(query), n - 1), sieve);
     const i64 stop = smaller((task % pieces + 1) * each, n);
-    for (i64 first = task % pieces * each; first < stop; first += capacity) {
-      const Sifted sifted = sift(team, scores, {first, smaller(first + capacity, stop)}, bracket, sieve);
+    for (i64 first = task % pieces * each; first < stop; first += sieve.capacity) {
+      const Sifted sifted = sift(team, scores, {first, smaller(first + sieve.capacity, stop)}, bracket, sieve);
       i64 place = 0;
       if (team.leader()) {
         atomic_add(&pools.counts[query].below, sifted.below);
@@ -123,9 +123,8 @@ DEVICE f64 answer(const Team& team, const T* all_scores, Queries queries, i64 qu
 
 // A task is a run of queries, so that a CPU thread reads its memory in order.
 template <class T>
-DEVICE void select_scores(const Team& team, const T* scores, Queries queries, i64 n_queries, i64 capacity,
+DEVICE void select_scores(const Team& team, const T* scores, Queries queries, i64 n_queries, Sieve<T> sieve,
                           Pools<T> pools, f64* selected, u32* faults) {
-  const Sieve<T> sieve(team.fast_scratch(), capacity);
   for (i64 task : team.tasks()) {
     const Span run = team.share(task, n_queries);
     for (i64 query = run.begin; query < run.end; ++query) {

@@ -30,6 +30,8 @@ struct Table {
   i64 exponent, first, entries;
   u64 total;
 };
+constexpr int ENTRY_WORDS = 2, TABLE_WORDS = 4;
+static_assert(sizeof(Entry) == 8 * ENTRY_WORDS && sizeof(Table) == 8 * TABLE_WORDS);
 
 // The exponent that brings the sum of the weights just under 2^TOTAL_BITS. Null weights are all 1.
 DEVICE i64 weight_exponent(const Team& team, const f64* weights, i64 n, u32& fault) {
@@ -67,14 +69,23 @@ template <class T> DEVICE Bins bins_for(const Team& team, const T* scores, i64 n
   return {low, low < high ? SELECT_BINS / (high - low) : 0};
 }
 
+struct TableScratch {
+  u64* bin_units;
+  u32* counter;
+  Entry *tail, *spare;
+  i64 longest;
+  DEVICE TableScratch(Arena& fast, Arena& slow, i64 room)
+      : bin_units(fast.take<u64>(SELECT_BINS)), counter(fast.take<u32>(1)), tail(slow.take<Entry>(room)),
+        spare(slow.take<Entry>(room)), longest(room) {}
+};
+
 // A lowest level of 0 tabulates every score.
 template <class T>
 DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all_scores, const f64* all_weights,
-                              u64 lowest_level, i64 longest, Entry* entries, i64* used, Table* tables, u32* faults) {
-  Arena fast = team.fast_scratch(), arena = team.scratch();
-  u64* bin_units = fast.take<u64>(SELECT_BINS);
-  u32* counter = fast.take<u32>(1);
-  Entry *tail = arena.take<Entry>(longest), *spare = arena.take<Entry>(longest);
+                              u64 lowest_level, TableScratch scratch, Entry* entries, i64* used, Table* tables,
+                              u32* faults) {
+  u64* bin_units = scratch.bin_units;
+  Entry* tail = scratch.tail;
   for (i64 task : team.tasks()) {
     const i64 n = segment(offsets, task).size();
     const T* scores = all_scores + offsets[task];
@@ -103,9 +114,9 @@ DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all
     first_bin = team.max(first_bin);
     const i64 kept = keep_unordered(
         team, scores, {0, n}, [&](T score) { return bin_of(score) >= first_bin; },
-        [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, longest, counter);
+        [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, scratch.longest, scratch.counter);
     for (i64 i : team.range(kept)) tail[i].units = units(tail[i].units);
-    const Entry* sorted = merge_sort(team, tail, spare, kept);
+    const Entry* sorted = merge_sort(team, tail, scratch.spare, kept);
     const i64 first = team.broadcast(team.leader() ? atomic_add(used, kept) : 0);
     team.prefix_sums<u64>(
         kept, [&](i64 i) { return sorted[i].units; },

@@ -7,8 +7,7 @@
 // `size` distinct numbers below `population` for each replicate, rising: the first distinct values of
 // a keyed sequence. A sample of more than half is drawn as its complement, to keep repeats rare.
 KERNEL(draw_distinct, i64 population, i64 size, u64 seed, i64 first_replicate, i32* drawn) {
-  Arena fast = team.fast_scratch();
-  const Bitmap seen(fast, population);
+  SCRATCH(const Bitmap seen(fast, population));
   const bool complement = 2 * size > population;
   for (i64 replicate : team.tasks()) {
     const Stream stream(seed, first_replicate + replicate);
@@ -31,7 +30,7 @@ KERNEL(draw_distinct, i64 population, i64 size, u64 seed, i64 first_replicate, i
 // and the rest calibrate. Unlabelled members get the role `unlabelled_role`.
 KERNEL(assign_roles, const i64* offsets, const i32* members, const u8* status, f64 test_share, i64 most_tests,
        f64 train_share, i64 unlabelled_role, u64 seed, i64 first_replicate, u64* keys, u8* roles) {
-  u32* bins = team.fast_scratch().take<u32>(SELECT_BINS);
+  SCRATCH(u32* bins = fast.take<u32>(SELECT_BINS));
   for (i64 replicate : team.tasks()) {
     const Stream stream(seed, first_replicate + replicate);
     const Span span = segment(offsets, replicate);

@@ -12,8 +12,7 @@ DEVICE Span chains_of(i64 replicate, i64 chains) { return {replicate * chains, (
 // them: rising, in rows of `width`.
 KERNEL(distinct_folds, const i32* visits, const i64* chain_offsets, const i64* cuts, i64 chains, const u8* status,
        i64 n_nodes, i64 width, i32* train, i64* n_train, i32* calibration, i64* n_calibration) {
-  Arena fast = team.fast_scratch();
-  const Bitmap early(fast, n_nodes), late(fast, n_nodes);
+  SCRATCH(const Bitmap early(fast, n_nodes), late(fast, n_nodes));
   for (i64 replicate : team.tasks()) {
     early.clear();
     late.clear();
@@ -39,9 +38,8 @@ KERNEL(distinct_folds, const i32* visits, const i64* chain_offsets, const i64* c
 // the visited ones if asked. A draw that finds none in ATTEMPTS tries is -1.
 KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, const i32* labelled, i64 n_labelled,
        const i32* components, i64 n_nodes, i64 skip_visited, i64 n_tests, u64 seed, i64 first_replicate, i32* tests) {
+  SCRATCH(const Bitmap visited(fast, n_nodes), reached(fast, n_nodes));
   constexpr int ATTEMPTS = 256;
-  Arena fast = team.fast_scratch();
-  const Bitmap visited(fast, n_nodes), reached(fast, n_nodes);
   for (i64 replicate : team.tasks()) {
     const Stream stream(seed, first_replicate + replicate);
     const Span own = chains_of(replicate, chains);

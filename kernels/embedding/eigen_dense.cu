@@ -4,7 +4,7 @@
 // `eigenvalues` is (subgraphs, d) and `vectors` is (d, n_members). Both start as zeros.
 KERNEL(decompose, const i64* chosen, const i64* offsets, const i64* indptr, const i32* indices, const u32* keys,
        u64 seed, i64 most_rows, i64 d, i64 positive, f64 tie, i64 n_members, f64* eigenvalues, f64* vectors) {
-  SymmetricEigen eigen(team, most_rows, smaller(d, most_rows));
+  SCRATCH(SymmetricEigen eigen(fast, slow, most_rows, smaller(d, most_rows)));
   for (i64 task : team.tasks()) {
     const Span members = segment(offsets, chosen[task]);
     const i64 n = eigen.n = members.size(), count = smaller(d, n);

@@ -51,12 +51,18 @@ struct Triangle {
     return clean;
   }
 
-  DEVICE void invert_column(int l) {
-    for (int j = PANEL - 1; j >= 0; --j) {
-      f64 rest = j == l;
-      for (int k = j + 1; k <= l; ++k) rest -= factor[j][k] * inverse[k][l];
-      inverse[j][l] = lengths[j] > 0 ? rest / factor[j][j] : 0;
-    }
+  DEVICE f64 longest() const { return larger(larger(lengths[0], lengths[1]), larger(lengths[2], lengths[3])); }
+
+  // A team collective.
+  DEVICE void invert() {
+    Team::sync();
+    for (i64 l : Team::range(PANEL))
+      for (int j = PANEL - 1; j >= 0; --j) {
+        f64 rest = j == l;
+        for (int k = j + 1; k <= l; ++k) rest -= factor[j][k] * inverse[k][l];
+        inverse[j][l] = lengths[j] > 0 ? rest / factor[j][j] : 0;
+      }
+    Team::sync();
   }
 };
 
@@ -67,6 +73,64 @@ DEVICE void drop_if_negligible(f64* block, const f64* lengths, f64 rounding) {
   for (int entry = 0; entry < BLOCK; ++entry) block[entry] = 0;
 }
 
+// Before the first pass, the product is the parts that `multiply` took out, plus all of panel `target`.
+DEVICE void start_coordinates(Blocks<f64> projection, i64 known, i64 source, i64 target) {
+  f64* column = &projection(0, source * PANEL);
+  for (i64 entry : Team::range(projection.n_panels * BLOCK)) {
+    const i64 row = entry / PANEL, j = entry % PANEL;
+    const bool subtracted = row >= known * PANEL && row < source * PANEL;
+    column[entry] = subtracted ? projection(source * PANEL + j, row) : row == target * PANEL + j;
+  }
+}
+
+// The lengths of W and the Gram matrix of W - V H, from `sums`: H, then W'W.
+DEVICE void measure_remainder(f64* sums, i64 target, f64 rounding, Triangle& triangle) {
+  const f64* gram = sums + target * BLOCK;
+  for (i64 j : Team::range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
+  Team::sync();
+  for (i64 panel : Team::range(target)) drop_if_negligible(sums + panel * BLOCK, triangle.lengths, rounding);
+  Team::sync();
+  for (i64 entry : Team::range(BLOCK)) {
+    const int j = entry / PANEL, l = entry % PANEL;
+    f64 rest = gram[entry];
+    for (i64 row = 0; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
+    triangle.gram[j][l] = rest;
+  }
+  Team::sync();
+}
+
+// Drops the columns of W that carry no more than `floor` of the original panel.
+DEVICE void drop_spent_columns(Triangle& triangle, const f64* carried, f64 floor) {
+  for (int j = 0; j < PANEL; ++j) {
+    f64 share = 0;
+    for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
+    if (share * triangle.lengths[j] <= floor) triangle.lengths[j] = 0;
+  }
+}
+
+// The weights that make Q = (W - V H) R^-1. W's share of the original panel moves to V and Q.
+DEVICE void plan_pass(const f64* sums, const Triangle& triangle, i64 target, f64* column, f64* mixing) {
+  f64* carried = column + target * BLOCK;
+  for (i64 entry : Team::range(target * BLOCK)) {
+    const f64* along = sums + entry / PANEL * PANEL;
+    f64 weight = 0, moved = 0;
+    for (int j = 0; j < PANEL; ++j) {
+      weight -= along[j] * triangle.inverse[j][entry % PANEL];
+      moved += along[j] * carried[j * PANEL + entry % PANEL];
+    }
+    mixing[entry] = weight;
+    column[entry] += moved;
+  }
+  Team::sync();
+  for (i64 l : Team::range(PANEL))
+    for (int j = 0; j < PANEL; ++j) {
+      f64 share = 0;
+      for (int k = j; k < PANEL; ++k) share += triangle.factor[j][k] * carried[k * PANEL + l];
+      carried[j * PANEL + l] = share;
+      mixing[target * BLOCK + j * PANEL + l] = triangle.inverse[j][l];
+    }
+}
+
 // One pass of orthonormalising panel `target` against those before it. After every pass the
 // product that made it equals the basis times `projected[source]`, including the `known` parts that
 // `multiply` took out. A slot is `rough` if it needs another pass.
@@ -74,68 +138,22 @@ DEVICE void drop_if_negligible(f64* block, const f64* lengths, f64 rounding) {
 KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
        i64 known, i64 source, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
        f64* longest, i64* inputs, f64* weights, u8* rough) {
-  Arena arena = team.fast_scratch();
-  f64* sums = arena.take<f64>(n_panels * BLOCK);
-  Triangle& triangle = *arena.take<Triangle>(1);
+  SCRATCH(f64* sums = fast.take<f64>(n_panels * BLOCK); Triangle* triangle = fast.take<Triangle>(1));
   for (i64 slot : team.tasks()) {
     if (active && !active[slot]) continue;
     const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
     f64* column = &projection(0, source * PANEL);
-    f64* carried = column + target * BLOCK;
-    for (i64 entry : team.range(is_first_pass ? n_panels * BLOCK : 0)) {
-      const i64 row = entry / PANEL, j = entry % PANEL;
-      const bool subtracted = row >= known * PANEL && row < source * PANEL;
-      column[entry] = subtracted ? projection(source * PANEL + j, row) : row == target * PANEL + j;
-    }
+    if (is_first_pass) start_coordinates(projection, known, source, target);
     sum_crosses(crosses, segment(tile_offsets, slot), n_panels, target + 1, sums);
-    const f64* gram = sums + target * BLOCK;
-    for (i64 j : team.range(PANEL)) triangle.lengths[j] = sqrt(gram[j * (PANEL + 1)]);
-    team.sync();
-    for (i64 panel : team.range(target)) drop_if_negligible(sums + panel * BLOCK, triangle.lengths, rounding);
-    team.sync();
-    for (i64 entry : team.range(BLOCK)) {
-      const int j = entry / PANEL, l = entry % PANEL;
-      f64 rest = gram[entry];
-      for (i64 row = 0; row < target * PANEL; ++row) rest -= sums[row * PANEL + j] * sums[row * PANEL + l];
-      triangle.gram[j][l] = rest;
-    }
-    team.sync();
-
+    measure_remainder(sums, target, rounding, *triangle);
     if (team.leader()) {
-      for (int j = 0; j < PANEL && is_first_pass; ++j)
-        longest[slot] = larger(j ? longest[slot] : 0, triangle.lengths[j]);
-      for (int j = 0; j < PANEL; ++j) {
-        f64 share = 0;
-        for (int l = 0; l < PANEL; ++l) share = larger(share, fabs(carried[j * PANEL + l]));
-        if (share * triangle.lengths[j] <= rounding * longest[slot]) triangle.lengths[j] = 0;
-      }
-      rough[slot] = !triangle.decompose();
+      if (is_first_pass) longest[slot] = triangle->longest();
+      drop_spent_columns(*triangle, column + target * BLOCK, rounding * longest[slot]);
+      rough[slot] = !triangle->decompose();
       inputs[slot] = target + 1;
     }
-    team.sync();
-    for (i64 l : team.range(PANEL)) triangle.invert_column(l);
-    team.sync();
-
-    // Q = (W - V H) R^-1, and W's share of the original panel moves to V and Q.
-    f64* mixing = weights + slot * kept_panels * n_panels * BLOCK;
-    for (i64 entry : team.range(target * BLOCK)) {
-      const f64* along = sums + entry / PANEL * PANEL;
-      f64 weight = 0, moved = 0;
-      for (int j = 0; j < PANEL; ++j) {
-        weight -= along[j] * triangle.inverse[j][entry % PANEL];
-        moved += along[j] * carried[j * PANEL + entry % PANEL];
-      }
-      mixing[entry] = weight;
-      column[entry] += moved;
-    }
-    team.sync();
-    for (i64 l : team.range(PANEL))
-      for (int j = 0; j < PANEL; ++j) {
-        f64 share = 0;
-        for (int k = j; k < PANEL; ++k) share += triangle.factor[j][k] * carried[k * PANEL + l];
-        carried[j * PANEL + l] = share;
-        mixing[target * BLOCK + j * PANEL + l] = triangle.inverse[j][l];
-      }
+    triangle->invert();
+    plan_pass(sums, *triangle, target, column, weights + slot * kept_panels * n_panels * BLOCK);
   }
 }
 
@@ -181,17 +199,56 @@ DEVICE bool is_running_out(Blocks<f64> projection, i64 n, i64 width) {
   return least < 0.01 * most;
 }
 
+// Which of the Ritz pairs, in their order, matter.
+struct Wanted {
+  i64 rank;    // those that are not zero
+  i64 needed;  // the first d, and their repeats
+  i64 rival;   // the next at the other end of the spectrum, or -1
+};
+
+DEVICE Wanted find_ritz_values(SymmetricEigen& ritz, Blocks<f64> projection, i64 kept, i64 d, bool positive, f64 tie) {
+  for (i64 i = 0; i < ritz.n; ++i)
+    for (i64 j : Team::range(ritz.n)) ritz.matrix[i * ritz.n + j] = projection(smaller(i, j), larger(i, j));
+  ritz.find_values(kept, positive, tie);
+  const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
+  i64 needed = d, rival = -1;
+  while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
+  for (i64 j = rank - 1; j >= needed; --j) rival = ritz.values[j] * ritz.values[d - 1] < 0 ? j : rival;
+  return {rank, needed, rival};
+}
+
+DEVICE void find_ritz_vectors(SymmetricEigen& ritz, i64 count) {
+  constexpr f64 RESOLUTION = 1e-13;
+  for (i64 i : Team::range(count * ritz.n)) ritz.vectors[i] = start_entry(0, 0, i);
+  Team::sync();
+  ritz.find_vectors(count, RESOLUTION);
+}
+
+// The weights that make the first `used` Ritz vectors, and their values. The rest of the `kept` are zero.
+DEVICE void store_pairs(const SymmetricEigen& ritz, i64 used, i64 kept, Blocks<f64> mixing, f64* values) {
+  for (i64 j = 0; j < kept; ++j)
+    for (i64 i : Team::range(ritz.n)) mixing(i, j) = j < used ? ritz.vectors[j * ritz.n + i] : 0;
+  for (i64 j : Team::range(kept)) values[j] = j < used ? ritz.values[j] : 0;
+}
+
+// After a restart, A times a Ritz vector is its value times itself, plus its residual.
+DEVICE void restart_projection(const SymmetricEigen& ritz, Blocks<f64> projection, i64 width, i64 kept) {
+  for (i64 j = 0; j < kept; ++j) {
+    for (i64 i : Team::range(kept)) projection(i, j) = i == j ? ritz.values[j] : 0;
+    for (i64 i : Team::range(width * PANEL)) projection(kept + i, j) = residual_entry(ritz, projection, width, j, i);
+  }
+}
+
 // The Rayleigh-Ritz step on the first `applied` panels. A slot whose d leading pairs, and their
 // repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
 // `restart`, gets weights that turn the basis into Ritz vectors. `pauses` counts steps to skip.
 KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
        f64 tolerance, f64 tie, f64* projected, u8* active, i32* pauses, i64* inputs, f64* weights,
        f64* ritz_values) {
-  constexpr f64 RESOLUTION = 1e-13, MAX_PAUSE = 3;
+  SCRATCH(SymmetricEigen ritz(fast, slow, applied * PANEL, kept_panels * PANEL));
+  constexpr f64 MAX_PAUSE = 3;
   constexpr i32 CONFIRMING = -1;
-  const i64 n = applied * PANEL, kept = kept_panels * PANEL;
-  SymmetricEigen ritz(team, n, kept);
-  ritz.n = n;
+  const i64 n = ritz.n = applied * PANEL, kept = kept_panels * PANEL;
   for (i64 slot : team.tasks()) {
     const i32 pause = pauses[slot];
     if (team.any(!active[slot])) continue;
@@ -200,20 +257,9 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
       continue;
     }
     const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
-    for (i64 i = 0; i < n; ++i)
-      for (i64 j : team.range(n)) ritz.matrix[i * n + j] = projection(smaller(i, j), larger(i, j));
-    ritz.find_values(kept, positive, tie);
-
-    const i64 rank = count_nonzero(ritz.values, kept, positive, tie);
-    i64 needed = d;
-    while (needed < rank && fabs(ritz.values[needed] - ritz.values[d - 1]) <= tie * ritz.norm()) ++needed;
-    i64 rival = -1;
-    for (i64 j = rank - 1; j >= needed; --j) rival = ritz.values[j] * ritz.values[d - 1] < 0 ? j : rival;
-    const i64 found = restart ? kept : larger(needed, rival + 1);
-    for (i64 i : team.range(found * n)) ritz.vectors[i] = start_entry(0, 0, i);
-    team.sync();
-    ritz.find_vectors(found, RESOLUTION);
-    const f64 residual = largest_residual(ritz, projection, width, needed, rival);
+    const Wanted wanted = find_ritz_values(ritz, projection, kept, d, positive, tie);
+    find_ritz_vectors(ritz, restart ? kept : larger(wanted.needed, wanted.rival + 1));
+    const f64 residual = largest_residual(ritz, projection, width, wanted.needed, wanted.rival);
     const bool accurate = residual <= tolerance * ritz.norm();
     const bool converged = accurate && (pause == CONFIRMING || !is_running_out(projection, n, width));
     // A step rarely gains a whole digit, so there is no need to look again before it could have.
@@ -221,16 +267,22 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
       pauses[slot] = accurate ? CONFIRMING : i32(fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE));
     if (!converged && !restart) continue;
 
-    const i64 used = converged ? smaller(needed, rank) : found;
     const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
-    for (i64 j = 0; j < kept; ++j) {
-      for (i64 i : team.range(n)) mixing(i, j) = j < used ? ritz.vectors[j * n + i] : 0;
-      if (converged) continue;
-      for (i64 i : team.range(kept)) projection(i, j) = i == j ? ritz.values[j] : 0;
-      for (i64 i : team.range(width * PANEL)) projection(kept + i, j) = residual_entry(ritz, projection, width, j, i);
-    }
-    for (i64 j : team.range(kept)) ritz_values[slot * kept + j] = j < used ? ritz.values[j] : 0;
+    store_pairs(ritz, converged ? smaller(wanted.needed, wanted.rank) : kept, kept, mixing, ritz_values + slot * kept);
+    if (!converged) restart_projection(ritz, projection, width, kept);
     if (team.leader()) active[slot] = !converged, inputs[slot] = applied;
+  }
+}
+
+// Makes column j a unit vector orthogonal to the earlier ones, unless it is zero.
+DEVICE void orthonormalize_column(Blocks<f64> mixing, i64 n_rows, i64 j) {
+  for (i64 earlier = 0; earlier <= j; ++earlier) {
+    f64 along = 0;
+    for (i64 i : Team::range(n_rows)) along += mixing(i, earlier) * mixing(i, j);
+    along = Team::sum(along);
+    if (along == 0) continue;
+    for (i64 i : Team::range(n_rows))
+      mixing(i, j) = earlier < j ? mixing(i, j) - along * mixing(i, earlier) : mixing(i, j) / sqrt(along);
   }
 }
 
@@ -239,8 +291,8 @@ KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i
 // the earlier columns, so rounding has no say in the choice within a repeated eigenspace.
 KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, i64 panel, i64 d,
        f64 tie, const f64* ritz_values, i64* inputs, f64* weights) {
+  SCRATCH(f64* sums = fast.take<f64>(kept_panels * BLOCK));
   const i64 kept = kept_panels * PANEL;
-  f64* sums = team.fast_scratch().take<f64>(kept_panels * BLOCK);
   for (i64 slot : team.tasks()) {
     sum_crosses(crosses, segment(tile_offsets, slot), n_panels, kept_panels, sums);
     const f64* values = ritz_values + slot * kept;
@@ -250,14 +302,7 @@ KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels
         const bool shared = j < d && values[j] != 0 && fabs(values[i] - values[j]) <= tie * fabs(values[0]);
         mixing(i, j) = shared ? sums[i * PANEL + j % PANEL] : 0;
       }
-      for (i64 earlier = 0; earlier <= j && j < d; ++earlier) {
-        f64 along = 0;
-        for (i64 i : team.range(kept)) along += mixing(i, earlier) * mixing(i, j);
-        along = team.sum(along);
-        if (along == 0) continue;
-        for (i64 i : team.range(kept))
-          mixing(i, j) = earlier < j ? mixing(i, j) - along * mixing(i, earlier) : mixing(i, j) / sqrt(along);
-      }
+      if (j < d) orthonormalize_column(mixing, kept, j);
     }
     if (team.leader()) inputs[slot] = kept_panels;
   }

@@ -9,11 +9,11 @@
 #include "embedding/panels.h"
 #include "embedding/symmetric.h"
 
-constexpr i64 STRIP = 256, LENGTH_CLASSES = 128;  // as in gpucp/eigen/basis.py
+constexpr i64 STRIP = 256, LENGTH_CLASSES = 128;
 constexpr i64 LONG_ROW = 2048 / CHUNK;  // a whole team sums a row of more chunks
 constexpr i64 CACHED_ROWS = 1 << 15;    // the host prefetches the whole of a source panel up to this size
 
-// A row of the table that `cut_tiles` in gpucp/eigen/basis.py makes.
+// A row of the table that `cut_tiles` in gpucp/embedding/basis.py makes.
 struct Tile {
   i64 slot;
   i64 first_member, size;  // of the subgraph
@@ -147,7 +147,7 @@ DEVICE void copy_rows(const i64* indptr, const i32* indices, const Turn* turns, 
 // Fills `turns` and `packed`, and the panels' zero rows.
 KERNEL(pack_rows, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const i64* indptr, const i32* indices,
        i32* turns, u8* packed, i64 compact) {
-  i32* places = team.fast_scratch().take<i32>(LENGTH_CLASSES);
+  SCRATCH(i32* places = fast.take<i32>(LENGTH_CLASSES));
   visit_tiles(team, tiles, nullptr, basis, n_panels, wide, [&](i64, const Tile& tile, auto panels) {
     for (i64 panel = 0; panel < n_panels && tile.rows.begin == 0; ++panel)
       for (i64 i : Team::range(tile.size * PANEL, panels.stride)) panels[panel][i] = 0;
@@ -179,7 +179,7 @@ KERNEL(draw, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u32* key
 // `known` up to `source`. By symmetry, those were found when these panels were multiplied.
 KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i32* turns,
        const u8* packed, i64 compact, const f64* projected, i64 known, i64 source, i64 target, f64* crosses) {
-  f64* partial = team.fast_scratch().take<f64>(Team::n_squads() * PANEL);
+  SCRATCH(f64* partial = fast.take_per_squad<f64>(PANEL, 0));
   i64 cached_slot = -1;
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
     if (tile.slot != cached_slot && tile.size <= CACHED_ROWS) prefetch_all(panels[source], tile.size * PANEL);
@@ -204,7 +204,7 @@ KERNEL(multiply, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* 
 // Slots that are `measured` also get inner products.
 KERNEL(mix, const i64* tiles, u8* basis, i64 n_panels, i64 wide, const u8* active, const i64* inputs,
        const f64* weights, i64 kept_panels, i64 target, i64 n_outputs, const u8* measured, f64* crosses) {
-  f64* scratch = team.fast_scratch().take<f64>(n_outputs * STRIP * PANEL);
+  SCRATCH(f64* scratch = fast.take<f64>(n_outputs * STRIP * PANEL));
   visit_tiles(team, tiles, active, basis, n_panels, wide, [&](i64 task, const Tile& tile, auto panels) {
     mix_rows(panels, tile.rows, inputs[tile.slot], {target, target + n_outputs},
              weights + tile.slot * kept_panels * n_panels * BLOCK, n_panels, scratch);

@@ -5,7 +5,7 @@
 // entries that huddle within the accuracy, with no other value near them, become equal.
 #include "embedding/symmetric.h"
 
-constexpr int BINS = 256;  // as in gpucp/embedding.py
+constexpr int BINS = 256;
 // Entries are whole multiples of this, which is far above float64 rounding and below any accuracy.
 constexpr f64 QUANTUM = 0x1p-36;
 // A moment this much smaller than the sum of its terms' magnitudes may be zero by symmetry.
@@ -78,9 +78,7 @@ DEVICE void merge_huddles(f64* vector, i64 n, f64 peak, f64 floor, f64 accuracy,
 KERNEL(settle_columns, const i64* chosen, const i64* offsets, const i64* indptr, const i32* indices, const u32* keys,
        u64 seed, i64 most_rows, i64 d, f64 accuracy, const f64* eigenvalues, f64 squared_length, i64 n_members,
        f64* vectors) {
-  Arena arena = team.fast_scratch();
-  i64 *lows = arena.take<i64>(BINS), *highs = arena.take<i64>(BINS);
-  i32* joined = team.scratch().take<i32>(most_rows);
+  SCRATCH(i64 *lows = fast.take<i64>(BINS), *highs = fast.take<i64>(BINS); i32* joined = slow.take<i32>(most_rows));
   for (i64 task : team.tasks()) {
     const i64 subgraph = chosen[task / d], column = task % d;
     const f64 eigenvalue = eigenvalues[subgraph * d + column];

@@ -28,9 +28,7 @@ struct SymmetricEigen {
   f64* values;   // the results, by falling magnitude
   f64* vectors;  // n entries for each; the caller fills them with start vectors
 
-  // The pieces are listed by `symmetric_grid` in gpucp/eigen/dense.py.
-  DEVICE SymmetricEigen(const Team& team, i64 most_rows, i64 most_pairs) {
-    Arena fast = team.fast_scratch(), slow = team.scratch();
+  DEVICE SymmetricEigen(Arena& fast, Arena& slow, i64 most_rows, i64 most_pairs) {
     matrix = fast.take<f64>(most_rows * most_rows);
     diagonal = fast.take<f64>(3 * most_rows);
     beside = diagonal + most_rows, work = beside + most_rows;

@@ -75,9 +75,8 @@ DEVICE f64 largest_repeat(Arcs sorted, i64 first, i64 n) {
 // A bucket's two spare copies lie in scratch up to `capacity` arcs, and otherwise in its segment of the spill.
 KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_bits, u32* keys, f64* weights,
        i64 capacity, const i64* spill_offsets, u32* spill_keys, f64* spill_weights, i64* row_starts, i64* kept) {
-  i64* bins = team.fast_scratch().take<i64>(team.n_squads() * RADIX_BINS);
-  Arena arena = team.scratch();
-  const Arcs scratch = {arena.take<u32>(2 * capacity), weights ? arena.take<f64>(2 * capacity) : nullptr};
+  SCRATCH(i64* bins = take_radix_bins(fast);
+          const Arcs scratch = {slow.take<u32>(2 * capacity), weights ? slow.take<f64>(2 * capacity) : nullptr});
   const Arcs all = {keys, weights}, spill = {spill_keys, spill_weights};
   const u32 column_mask = (1u << column_bits) - 1;
 

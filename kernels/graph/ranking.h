@@ -10,7 +10,7 @@
 
 constexpr int RANK_GROUPS = 32, SHORTLIST = 64;
 
-// One for each squad. Its size is RANKING_BYTES in gpucp/sampling/referrals.py.
+// One for each squad.
 struct RankingScratch {
   f64 weights[SHORTLIST];
   u64 ties[SHORTLIST];
@@ -18,7 +18,6 @@ struct RankingScratch {
   i32 entries[2 * SHORTLIST];  // the second half takes the overflow
   u32 bins[SELECT_BINS];
 };
-static_assert(sizeof(RankingScratch) == 2688, "launches ask for this many bytes");
 
 struct SparseRow {
   const i32* indices;
@@ -107,41 +106,61 @@ DEVICE u64 tie_bound(i64 wanted, i64 tied) {
   return expected < tied ? ~0ULL / tied * (tied - expected) : 0;
 }
 
-// As for_referrals, for r < n. `equal` says that all weights are the same.
+// A weight, and how many of a row's entries exceed and equal it.
+struct Cutoff {
+  f64 weight;
+  i64 heavier, tied;
+  DEVICE bool is_at_rank(i64 r) const { return heavier < r && r <= heavier + tied; }
+};
+
+template <class Weight> DEVICE Cutoff count_sides(i64 n, Weight weight, f64 cutoff) {
+  i64 heavier = 0, tied = 0;
+  for (i64 entry : Squad::range(n)) {
+    heavier += weight(entry) > cutoff;
+    tied += weight(entry) == cutoff;
+  }
+  heavier = Squad::sum(heavier);
+  return {cutoff, heavier, Squad::sum(tied)};
+}
+
+// The r-th largest weight, which is often the `guess`.
+template <class Weight> DEVICE Cutoff exact_cutoff(i64 n, i64 r, Weight weight, f64 guess, u32* bins) {
+  const Cutoff guessed = count_sides(n, weight, guess);
+  if (guessed.is_at_rank(r)) return guessed;
+  const u64 key = select_key(Squad(), n, n - r, [&](i64 i) { return ordered_key(weight(i)); }, bins);
+  return count_sides(n, weight, key_value(key));
+}
+
+// Whether an entry is heavier than the cutoff, or as heavy with a tie-break of at least `bound`.
+template <class Weight, class Tie> DEVICE auto reaching(Weight weight, Tie tie, f64 cutoff, u64 bound) {
+  return [=](i64 entry) { return (weight(entry) > cutoff) | ((weight(entry) == cutoff) & (tie(entry) >= bound)); };
+}
+
+// The tie-break of the r-th best entry, or 0 if all that tie with it are referred too.
+template <class Weight, class Tie> DEVICE u64 last_tie(i64 n, i64 r, Weight weight, Tie tie, Cutoff cutoff, u32* bins) {
+  if (cutoff.heavier + cutoff.tied == r) return 0;
+  const auto key = [&](i64 entry) {
+    return weight(entry) == cutoff.weight ? tie(entry) : weight(entry) > cutoff.weight ? ~0ULL : 0ULL;
+  };
+  return select_key(Squad(), n, n - r, key, bins);
+}
+
+// As for_referrals, for r < n. `equal` says that all weights are 0.
 template <bool equal, class Weight, class Tie, class Emit>
 DEVICE void rank_entries(i64 n, i64 r, Weight weight, Tie tie, RankingScratch& scratch, Emit emit) {
-  f64 cutoff = 0;  // in the end, the r-th largest weight
-  i64 listed = SHORTLIST + 1, heavier = 0, tied = n;
+  Cutoff cutoff = {0, 0, n};
+  i64 listed = SHORTLIST + 1;
   if (!equal && r <= RANK_GROUPS) {
-    cutoff = shortlist_bound(n, r, weight, scratch);
-    listed = shortlist(n, [&](i64 entry) { return weight(entry) >= cutoff; }, scratch.entries);
+    cutoff.weight = shortlist_bound(n, r, weight, scratch);
+    listed = shortlist(n, [&](i64 entry) { return weight(entry) >= cutoff.weight; }, scratch.entries);
   }
-  auto reaches = [&](i64 entry, u64 bound) {
-    return (weight(entry) > cutoff) | ((weight(entry) == cutoff) & (tie(entry) >= bound));
-  };
-  auto count_sides = [&] {
-    heavier = tied = 0;
-    for (i64 entry : Squad::range(n)) {
-      heavier += weight(entry) > cutoff;
-      tied += weight(entry) == cutoff;
-    }
-    heavier = Squad::sum(heavier);
-    tied = Squad::sum(tied);
-  };
   if (listed > SHORTLIST) {
-    if (!equal) count_sides();
-    if (!equal && (heavier >= r || heavier + tied < r)) {
-      cutoff = key_value(select_key(Squad(), n, n - r, [&](i64 i) { return ordered_key(weight(i)); }, scratch.bins));
-      count_sides();
-    }
-    const u64 bound = tie_bound(r - heavier, tied);
-    if (r < SHORTLIST) listed = shortlist(n, [&](i64 entry) { return reaches(entry, bound); }, scratch.entries);
+    if (!equal) cutoff = exact_cutoff(n, r, weight, cutoff.weight, scratch.bins);
+    const u64 bound = tie_bound(r - cutoff.heavier, cutoff.tied);
+    if (r < SHORTLIST) listed = shortlist(n, reaching(weight, tie, cutoff.weight, bound), scratch.entries);
   }
   if (r <= listed && listed <= SHORTLIST) return rank_shortlist(listed, r, weight, tie, scratch, emit);
-
-  auto key = [&](i64 entry) { return weight(entry) == cutoff ? tie(entry) : weight(entry) > cutoff ? ~0ULL : 0ULL; };
-  const u64 last_tie = heavier + tied == r ? 0 : select_key(Squad(), n, n - r, key, scratch.bins);
-  Squad::compact(n, [&](i64 entry) { return reaches(entry, last_tie); }, emit);
+  Squad::compact(n, reaching(weight, tie, cutoff.weight, last_tie(n, r, weight, tie, cutoff, scratch.bins)), emit);
 }
 
 // Calls emit(entry, place) for the row's min(r, size) referrals, places rising with entries.

@@ -8,13 +8,13 @@
 KERNEL(search, const i64* indptr, const i32* indices, const f64* weights, i64 r, u64 seed, i64 first_replicate,
        i64 n_nodes, const i64* seed_offsets, const i32* seeds, i64 first_wave, i64 last_wave, i64 parts,
        i64 queue_size, i64 n_planes, u64* found) {
-  Arena fast = team.fast_scratch();
-  RankingScratch& scratch = fast.take<RankingScratch>(team.n_squads())[team.squad_index()];
+  SCRATCH(RankingScratch* ranking = fast.take_per_squad<RankingScratch>(1);
+          const SearchScratch scratch(fast, slow, n_nodes, queue_size));
   auto refer = [&](i64 sample, i32 node, bool into_last, auto visit) {
     const SparseRow row(indptr, indices, weights, node);
     const Stream stream = Stream(seed, first_replicate + sample).part(node);
-    for_referrals(row, r, stream, scratch, [&](i64 entry, i64) { visit(row.neighbour(entry), into_last); });
+    for_referrals(row, r, stream, *ranking, [&](i64 entry, i64) { visit(row.neighbour(entry), into_last); });
   };
-  const Search search = {n_nodes, seed_offsets, seeds, first_wave, last_wave, parts, queue_size, n_planes, found};
-  search_waves(team, search, fast, refer);
+  const Search search = {seed_offsets, seeds, first_wave, last_wave, parts, n_planes, found};
+  search_waves(team, search, scratch, refer);
 }

@@ -5,9 +5,8 @@
 #include "graph/ranking.h"
 
 template <class RowOf>
-DEVICE void refer_rows(const Team& team, i64 n_nodes, i64 r, Stream stream, RowOf row_of, const i64* offsets,
-                       i32* referred, f64* referred_weights) {
-  RankingScratch& scratch = team.fast_scratch().take<RankingScratch>(team.n_squads())[team.squad_index()];
+DEVICE void refer_rows(const Team& team, i64 n_nodes, i64 r, Stream stream, RowOf row_of, RankingScratch& scratch,
+                       const i64* offsets, i32* referred, f64* referred_weights) {
   for (i64 task : team.tasks())
     for (i64 node : team.by_squad(team.share(task, n_nodes))) {
       const auto row = row_of(node);
@@ -21,12 +20,14 @@ DEVICE void refer_rows(const Team& team, i64 n_nodes, i64 r, Stream stream, RowO
 
 KERNEL(refer_sparse, const i64* indptr, const i32* indices, const f64* weights, i64 n_nodes, i64 r, u64 seed,
        i64 first_replicate, const i64* offsets, i32* referred, f64* referred_weights) {
+  SCRATCH(RankingScratch* scratch = fast.take_per_squad<RankingScratch>(1));
   auto row_of = [=](i64 node) { return SparseRow(indptr, indices, weights, node); };
-  refer_rows(team, n_nodes, r, Stream(seed, first_replicate), row_of, offsets, referred, referred_weights);
+  refer_rows(team, n_nodes, r, Stream(seed, first_replicate), row_of, *scratch, offsets, referred, referred_weights);
 }
 
 KERNEL(refer_dense, const f64* scores, i64 n_nodes, i64 r, u64 seed, i64 first_replicate, const i64* offsets,
        i32* referred, f64* referred_weights) {
+  SCRATCH(RankingScratch* scratch = fast.take_per_squad<RankingScratch>(1));
   auto row_of = [=](i64 node) { return DenseRow{scores + node * n_nodes, node, n_nodes - 1}; };
-  refer_rows(team, n_nodes, r, Stream(seed, first_replicate), row_of, offsets, referred, referred_weights);
+  refer_rows(team, n_nodes, r, Stream(seed, first_replicate), row_of, *scratch, offsets, referred, referred_weights);
 }

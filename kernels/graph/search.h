@@ -9,21 +9,27 @@
 #include "primitives/bitmap.h"
 
 struct Search {
-  i64 n_nodes;
   const i64* seed_offsets;
   const i32* seeds;
-  i64 first_wave, last_wave, parts, queue_size, n_planes;
+  i64 first_wave, last_wave, parts, n_planes;
   u64* found;  // starts as zeros
+};
+
+struct SearchScratch {
+  Bitmap seen;
+  i32 *n_queued, *queue;
+  DEVICE SearchScratch(Arena& fast, Arena& slow, i64 n_nodes, i64 queue_size)
+      : seen(fast, n_nodes), n_queued(fast.take<i32>(1)), queue(slow.take<i32>(queue_size)) {}
 };
 
 DEVICE void set_global_bit(u64* words, u32 node) { atomic_or(&words[node / 64], 1ULL << (node % 64)); }
 
 // expand(sample, node, into_last, visit) is a squad collective. It calls visit(other, into_last) for each
 // node that `node` nominates.
-template <class Expand> DEVICE void search_waves(const Team& team, const Search search, Arena fast, Expand expand) {
-  const Bitmap seen(fast, search.n_nodes);
-  i32* n_queued = fast.take<i32>(1);
-  i32* queue = team.scratch().take<i32>(search.queue_size);
+template <class Expand>
+DEVICE void search_waves(const Team& team, const Search search, const SearchScratch scratch, Expand expand) {
+  const Bitmap seen = scratch.seen;
+  i32 *n_queued = scratch.n_queued, *queue = scratch.queue;
   auto visit = [&](i32 node, bool into_last) {
     if (seen.insert(node) && !into_last) queue[team.add(n_queued, 1)] = node;
   };

@@ -9,8 +9,8 @@
 #include "primitives/bitmap.h"
 
 // A row this many times longer than the set is searched for each member instead of being read.
-constexpr i64 SEARCH_RATIO = 16;  // as in gpucp/subgraphs.py
-constexpr int SEARCHES = 8;       // by one lane at a time, for one byte of marks
+constexpr i64 SEARCH_RATIO = 16;
+constexpr int SEARCHES = 8;  // by one lane at a time, for one byte of marks
 constexpr i64 ARCS_AHEAD = 256;
 
 struct MemberSet {
@@ -19,9 +19,8 @@ struct MemberSet {
   const i32* nodes = nullptr;
   i64 size = 0;
 
-  DEVICE MemberSet(Arena& arena, i64 n_nodes) : bitmap(arena, n_nodes), first_ranks(arena.take<i32>(bitmap.n_words)) {
-    bitmap.clear();
-  }
+  DEVICE MemberSet(Arena& arena, i64 n_nodes)
+      : bitmap(arena, n_nodes), first_ranks(arena.take<i32>(bitmap.n_words)) {}
 
   DEVICE bool opens_word(i64 rank) const { return rank == 0 || nodes[rank - 1] / 64 != nodes[rank] / 64; }
 
@@ -63,12 +62,11 @@ struct Row {
   }
 };
 
-// Calls visit(member, row, set) on a squad for each member of the team's tasks.
+// Calls visit(member, row) on a squad for each member of the team's tasks, with its set loaded.
 template <class Visit>
-DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets,
+DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, MemberSet& set, const i64* offsets,
                        const i32* members, i64 n_sets, Visit visit) {
-  Arena arena = team.fast_scratch();
-  MemberSet set(arena, n_nodes);
+  set.bitmap.clear();
   for (i64 task : team.tasks()) {
     for (Span left = team.share(task, offsets[n_sets]); left.size() > 0;) {
       const Span whole = segment(offsets, segment_of(offsets, n_sets, left.begin));
@@ -81,7 +79,7 @@ DEVICE void visit_rows(const Team& team, const i64* indptr, const i32* indices, 
         for (i64 arc = 0; arc < smaller(coming.size() + 15, ARCS_AHEAD); arc += 16)
           prefetch(indices + coming.begin + arc);
         const Span arcs = segment(indptr, members[member]);
-        visit(member, Row{indices + arcs.begin, arcs.size()}, set);
+        visit(member, Row{indices + arcs.begin, arcs.size()});
       }
       left.begin = part.end;
     }
@@ -117,7 +115,8 @@ template <class Emit> DEVICE void deal_bits(u64 word, Emit emit) {
 // member of its set if the row is searched. `marks` may be null.
 KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
        i64 n_sets, const i64* mark_offsets, u64* marks, i64* degrees) {
-  visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
+  SCRATCH(MemberSet set(fast, n_nodes));
+  visit_rows(team, indptr, indices, set, offsets, members, n_sets, [&](i64 member, Row row) {
     u64* own = marks ? marks + mark_offsets[member] : nullptr;
     int count = 0;
     if (row.is_searched(set)) {
@@ -140,7 +139,8 @@ KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, cons
 
 KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
        i64 n_sets, const i64* mark_offsets, const u64* marks, const i64* local_indptr, i32* local_indices) {
-  visit_rows(team, indptr, indices, n_nodes, offsets, members, n_sets, [&](i64 member, Row row, const MemberSet& set) {
+  SCRATCH(MemberSet set(fast, n_nodes));
+  visit_rows(team, indptr, indices, set, offsets, members, n_sets, [&](i64 member, Row row) {
     const u64* own = marks + mark_offsets[member];
     const Span kept = segment(local_indptr, member);
     const auto list = [&](auto local_index) {
@@ -158,9 +158,9 @@ KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const
   });
 }
 
-// A null `counted` counts every neighbour.
+// Skips NaN.
 KERNEL(average_neighbors, const i64* indptr, const i32* indices, const i64* offsets, i64 n_sets, const f64* values,
-       i64 width, const u8* counted, f64* means) {
+       i64 width, f64* means) {
   for (i64 task : team.tasks()) {
     const Span members = team.share(task, offsets[n_sets]);
     i64 owner = segment_of(offsets, n_sets, members.begin);
@@ -172,7 +172,7 @@ KERNEL(average_neighbors, const i64* indptr, const i32* indices, const i64* offs
         for (i64 arc : Squad::range(segment(indptr, member))) {
           const i64 neighbor = offsets[owner] + indices[arc];
           const f64 value = values[neighbor * width + column];
-          const bool used = (value == value) & (!counted || counted[neighbor]);
+          const bool used = value == value;
           total += bit_cast<f64>(bit_cast<i64>(value) & -i64(used));  // no branch to mispredict
           count += used;
         }

@@ -19,10 +19,9 @@ DEVICE void prefetch_coming_row(const i64* indptr, const i32* const* places, u64
 // is at most WALKERS.
 KERNEL(advance, const i64* indptr, const i32* indices, i64 n_walkers, i64 chains, u64 seed, i64 first_replicate,
        i64 first_step, i64 end_step, i64 burn_in, i64 length, i32* positions, i32* visits) {
-  Arena fast = team.fast_scratch();
-  i32* tile = fast.take<i32>(WALKERS * TILE_PITCH);
-  const i32** places = fast.take<const i32*>(WALKERS);  // where to read each walker's node
-  Stream* streams = fast.take<Stream>(WALKERS);
+  SCRATCH(i32* tile = fast.take<i32>(WALKERS * TILE_PITCH);
+          const i32** places = fast.take<const i32*>(WALKERS);  // where to read each walker's node
+          Stream* streams = fast.take<Stream>(WALKERS));
 
   for (i64 task : team.tasks()) {
     const i64 first = team.share(task, n_walkers).begin, group = team.share(task, n_walkers).size();

@@ -15,14 +15,15 @@ template <class Visit> DEVICE void for_neighbours(const i32* row, i64 size, Visi
 
 KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* seed_offsets, const i32* seeds,
        i64 first_wave, i64 last_wave, i64 parts, i64 queue_size, i64 n_planes, u64* found) {
+  SCRATCH(const SearchScratch scratch(fast, slow, n_nodes, queue_size));
   auto nominate = [=](i64, i32 node, bool into_last, auto visit) {
     const Span row = segment(indptr, node);
     // Two loops, so that the last wave's has no branch.
     if (into_last) for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, true); });
     else for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, false); });
   };
-  const Search search = {n_nodes, seed_offsets, seeds, first_wave, last_wave, parts, queue_size, n_planes, found};
-  search_waves(team, search, team.fast_scratch(), nominate);
+  const Search search = {seed_offsets, seeds, first_wave, last_wave, parts, n_planes, found};
+  search_waves(team, search, scratch, nominate);
 }
 
 // A task's share of its sample's words.

@@ -68,12 +68,8 @@ DEVICE f64 claim_scale(const f64* importances, i64 n_gaps) {
 // One task for each replicate and feature. `edges` arrives filled with +infinity.
 KERNEL(bin_features, const i64* offsets, const f64* features, i64 n_features, i64 max_rows,
        const i64* edge_offsets, f64* edges, i32* n_bins, u8* bins) {
-  i64* counts = team.fast_scratch().take<i64>(team.n_squads() * RADIX_BINS);
-  Arena scratch = team.scratch();
-  f64* sorted = scratch.take<f64>(max_rows);
-  f64* importances = scratch.take<f64>(max_rows);
-  i32* ranks = scratch.take<i32>(max_rows);
-
+  SCRATCH(i64* counts = take_radix_bins(fast); i32* ranks = slow.take<i32>(max_rows);
+          f64 *sorted = slow.take<f64>(max_rows), *importances = slow.take<f64>(max_rows));
   for (i64 task : team.tasks()) {
     const i64 replicate = task / n_features, feature = task % n_features;
     const Span rows = segment(offsets, replicate);

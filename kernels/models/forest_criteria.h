@@ -24,6 +24,7 @@ struct SquaredError {
   i64 n_draws;
   i64 mean = 0;
 
+  DEVICE SquaredError of_first_squad() const { return *this; }
   DEVICE void start_replicate(const f64* targets) { y = targets; }
   DEVICE i64 first_amount(i64) const { return 0; }  // all equal, so the root takes a scale of its own
 
@@ -97,13 +98,21 @@ struct Gini {
   i64* squares;  // for each cut, the sums of squared class weights on its left and on its right
   int n_present = 0;
 
-  // Scratch for each squad; this uses that of `owner`.
-  DEVICE Gini(Arena& arena, int owner, i64 classes)
+  // With the squad's own scratch.
+  DEVICE Gini(Arena& arena, i64 classes)
       : n_classes(classes),
-        weights(arena.take<u32>(Team::n_squads() * classes * MAX_BINS) + owner * classes * MAX_BINS),
-        totals(arena.take<u32>(Team::n_squads() * classes) + owner * classes),
-        present(arena.take<i32>(Team::n_squads() * classes) + owner * classes),
-        squares(arena.take<i64>(Team::n_squads() * 2 * MAX_BINS) + owner * 2 * MAX_BINS) {}
+        weights(arena.take_per_squad<u32>(classes * MAX_BINS)),
+        totals(arena.take_per_squad<u32>(classes)),
+        present(arena.take_per_squad<i32>(classes)),
+        squares(arena.take_per_squad<i64>(2 * MAX_BINS)) {}
+
+  DEVICE Gini of_first_squad() const {
+    Gini first = *this;
+    const i64 squad = Team::squad_index();
+    first.weights -= squad * n_classes * MAX_BINS, first.squares -= squad * 2 * MAX_BINS;
+    first.totals -= squad * n_classes, first.present -= squad * n_classes;
+    return first;
+  }
 
   DEVICE void clear() const { Squad::fill(weights, n_classes * MAX_BINS, 0u); }
   DEVICE void start_replicate(const i32* targets) { labels = targets; }

@@ -246,47 +246,59 @@ struct Forests {
   Settings settings;
   i64 n_trees, bootstrap;
   u64 seed;
-  i64 first_replicate, max_slots;
+  i64 first_replicate;
   const i64* slot_offsets;
   u64* forks;
   f64* leaves;
 };
 
-// The team works with the scratch of its first squad, so `shared` is that squad's criterion.
+struct GrowthScratch {
+  i64 max_items;
+  Histogram histogram;
+  i32 *features, *taken, *starts;
+  Item* items;
+  Node* nodes;
+
+  DEVICE GrowthScratch(Arena& fast, Arena& slow, i64 n_features, i64 max_slots, i64 min_leaf)
+      : max_items((max_slots + 1) * min_leaf),
+        histogram(fast),
+        features(fast.take_per_squad<i32>(n_features, 0)),
+        taken(fast.take<i32>(1)),
+        starts(slow.take<i32>(max_slots)),
+        items(slow.take<Item>(2 * max_items)),
+        nodes(slow.take<Node>(max_slots)) {}
+};
+
+// The whole team works with the scratch of its first squad.
 template <class Criterion, class Target>
-DEVICE void grow_forests(const Team& team, const Forests& all, const Target* targets, Criterion shared, Criterion own,
-                         Arena fast) {
-  const i64 n_features = all.settings.n_features, max_items = (all.max_slots + 1) * all.settings.min_leaf;
-  Arena same_pieces = fast, scratch = team.scratch();
-  const Histogram shared_histogram(same_pieces, 0), own_histogram(fast, team.squad_index());
-  i32* features = fast.take<i32>(team.n_squads() * n_features);
-  i32* taken = fast.take<i32>(1);
-  Item* items = scratch.take<Item>(2 * max_items);
-  Node* nodes = scratch.take<Node>(all.max_slots);
-  i32* starts = scratch.take<i32>(all.max_slots);
-  own_histogram.clear();
+DEVICE void grow_forests(const Team& team, const Forests& all, const Target* targets, Criterion own,
+                         const GrowthScratch& scratch) {
+  const i64 n_features = all.settings.n_features;
+  Criterion shared = own.of_first_squad();
+  scratch.histogram.clear();
 
   for (i64 task : team.tasks()) {
     const i64 replicate = task / all.n_trees;
     const Span rows = segment(all.offsets, replicate), slots = segment(all.slot_offsets, task);
     const Stream stream = Stream(all.seed, all.first_replicate + replicate).part(task % all.n_trees);
     const Tree tree{all.settings, stream, all.bins + rows.begin * n_features, all.n_bins + replicate * n_features,
-                    Edges(all.edges, all.edge_offsets, replicate, n_features, 0), rows.size(), items, max_items, nodes,
-                    (Fork*)all.forks + 2 * slots.begin};
+                    Edges(all.edges, all.edge_offsets, replicate, n_features, 0), rows.size(), scratch.items,
+                    scratch.max_items, scratch.nodes, (Fork*)all.forks + 2 * slots.begin};
     shared.start_replicate(targets + rows.begin);
     own.start_replicate(targets + rows.begin);
-    if (team.leader()) *taken = 0;
+    if (team.leader()) *scratch.taken = 0;
 
     const i32 n_items = plant(tree, Bag(stream, rows.size(), all.bootstrap), shared, slots.size());
-    const i32 n_subtrees =
-        grow_crown(Splitter<Team, Criterion>{tree, shared, shared_histogram, features}, n_items, starts);
+    const Splitter<Team, Criterion> together{tree, shared, scratch.histogram.of_first_squad(), scratch.features};
+    const i32 n_subtrees = grow_crown(together, n_items, scratch.starts);
     team.sync();
-    grow_subtrees(Splitter<Squad, Criterion>{tree, own, own_histogram, features + team.squad_index() * n_features},
-                  starts, n_subtrees, taken);
+    i32* own_features = scratch.features + team.squad_index() * n_features;
+    const Splitter<Squad, Criterion> apart{tree, own, scratch.histogram, own_features};
+    grow_subtrees(apart, scratch.starts, n_subtrees, scratch.taken);
     team.sync();
 
     for (i64 slot : team.range(slots.size())) {
-      const Node leaf = nodes[slot];
+      const Node leaf = tree.nodes[slot];
       if (slot && !leaf.size()) continue;
       tree.forks[leaf.index] = Fork::leaf(leaf.index);
       f64* values = all.leaves + (slots.begin + leaf.index / 2) * own.leaf_width();
@@ -308,20 +320,24 @@ KERNEL(count_slots, const i64* offsets, i64 n_trees, i64 min_leaf, i64 bootstrap
   }
 }
 
-// Classification trees if there are classes, else regression trees. `leaves` arrives filled with zeros.
+// Regression trees. `leaves` arrives filled with zeros.
 KERNEL(grow_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets, const f64* edges,
        i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap, u64 seed,
        i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves, const f64* y,
-       i64 n_draws, const i32* labels, i64 n_classes) {
+       i64 n_draws) {
+  SCRATCH(const GrowthScratch scratch(fast, slow, n_features, max_slots, min_leaf));
   const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
-                    n_trees, bootstrap, seed, first_replicate, max_slots, slot_offsets, forks, leaves};
-  Arena fast = team.fast_scratch(), same_pieces = fast;
-  if (n_classes) {
-    const Gini shared(same_pieces, 0, n_classes), own(fast, team.squad_index(), n_classes);
-    own.clear();
-    grow_forests(team, all, labels, shared, own, fast);
-  } else {
-    const SquaredError criterion{y, n_draws};
-    grow_forests(team, all, y, criterion, criterion, fast);
-  }
+                    n_trees, bootstrap, seed, first_replicate, slot_offsets, forks, leaves};
+  grow_forests(team, all, y, SquaredError{y, n_draws}, scratch);
+}
+
+KERNEL(grow_class_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
+       const f64* edges, i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap,
+       u64 seed, i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves,
+       const i32* labels, i64 n_classes) {
+  SCRATCH(const GrowthScratch scratch(fast, slow, n_features, max_slots, min_leaf); const Gini gini(fast, n_classes));
+  const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
+                    n_trees, bootstrap, seed, first_replicate, slot_offsets, forks, leaves};
+  gini.clear();
+  grow_forests(team, all, labels, gini, scratch);
 }

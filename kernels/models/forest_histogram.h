@@ -37,11 +37,18 @@ struct Histogram {
   u8* marks;     // 1 for a bin that has rows
   u8* occupied;  // those bins, in rising order
 
-  // A histogram for each squad; this is the one of `owner`.
-  DEVICE Histogram(Arena& fast, int owner)
-      : bins(fast.take<Totals>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS),
-        marks(fast.take<u8>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS),
-        occupied(fast.take<u8>(Team::n_squads() * MAX_BINS) + owner * MAX_BINS) {}
+  // The squad's own.
+  DEVICE explicit Histogram(Arena& fast)
+      : bins(fast.take_per_squad<Totals>(MAX_BINS)),
+        marks(fast.take_per_squad<u8>(MAX_BINS)),
+        occupied(fast.take_per_squad<u8>(MAX_BINS)) {}
+
+  DEVICE Histogram of_first_squad() const {
+    Histogram first = *this;
+    const int before = Team::squad_index() * MAX_BINS;
+    first.bins -= before, first.marks -= before, first.occupied -= before;
+    return first;
+  }
 
   DEVICE void clear() const {
     Squad::fill(bins, MAX_BINS, Totals{});

@@ -49,19 +49,15 @@ struct Tile {
   }
 };
 
-DEVICE u8* take_tile(Arena& fast, i64 n_features) {
-  u8* bins = fast.take<u8>(larger(n_features, 1LL) * TILE_ROWS);
-  Team::fill(bins, larger(n_features, 1LL) * TILE_ROWS, u8(0));
-  return bins;
-}
+// Even a leaf reads a bin, of the first feature.
+DEVICE i64 tile_bins(i64 n_features) { return larger(n_features, 1LL) * TILE_ROWS; }
 
 // The mean of each row's leaves, which hold `width` values each.
 KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
        i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
        const u64* forks, const f64* leaves, i64 width, f64* means) {
-  Arena fast = team.fast_scratch();
-  u8* bins = take_tile(fast, n_features);
-  f64* sums = fast.take<f64>(TILE_ROWS * width);
+  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features)); f64* sums = fast.take<f64>(TILE_ROWS * width));
+  team.fill(bins, tile_bins(n_features), u8(0));
   for (i64 task : team.tasks()) {
     const Tile tile(offsets, tile_offsets, n_replicates, task);
     team.fill(sums, tile.n_rows * width, 0.0);
@@ -84,10 +80,10 @@ KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replic
 KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
        i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
        const u64* forks, const f64* leaves, i64 bootstrap, u64 seed, i64 first_replicate, f64* means) {
-  Arena fast = team.fast_scratch();
-  u8* bins = take_tile(fast, n_features);
-  f64* sums = fast.take<f64>(2 * TILE_ROWS);  // out of the bag, in it
-  i32* n_in_bag = fast.take<i32>(TILE_ROWS);
+  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features));
+          f64* sums = fast.take<f64>(2 * TILE_ROWS);  // out of the bag, in it
+          i32* n_in_bag = fast.take<i32>(TILE_ROWS));
+  team.fill(bins, tile_bins(n_features), u8(0));
   for (i64 task : team.tasks()) {
     const Tile tile(offsets, tile_offsets, n_replicates, task);
     const Span rows = segment(offsets, tile.replicate);
@@ -115,12 +111,10 @@ KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_re
 KERNEL(select_from_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
        i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
        const u64* forks, const f64* leaves, i64 width, const i64* ranks, i64 n_ranks, f64* quantiles) {
-  const i64 n_keys = n_trees * width;
-  Arena fast = team.fast_scratch();
-  u8* bins = take_tile(fast, n_features);
-  u32* counts = fast.take<u32>(team.n_squads() * SELECT_BINS) + team.squad_index() * SELECT_BINS;
-  u64* keys = fast.take<u64>(team.n_squads() * n_keys) + team.squad_index() * n_keys;
-  u32* slots = team.scratch().take<u32>(TILE_ROWS * n_trees);
+  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features)); const i64 n_keys = n_trees * width;
+          u32* counts = fast.take_per_squad<u32>(SELECT_BINS); u64* keys = fast.take_per_squad<u64>(n_keys);
+          u32* slots = slow.take<u32>(TILE_ROWS * n_trees));
+  team.fill(bins, tile_bins(n_features), u8(0));
   for (i64 task : team.tasks()) {
     const Tile tile(offsets, tile_offsets, n_replicates, task);
     const i64* first_slots = slot_offsets + tile.replicate * n_trees;

@@ -119,6 +119,8 @@ struct State {
   DEVICE f64* coefficients() { return (f64*)(this + 1); }
   DEVICE f64* ridges(i64 n_features) { return coefficients() + n_features + 1; }
 };
+constexpr int STATE_HEADER = 2;
+static_assert(sizeof(State) == 8 * STATE_HEADER);
 
 struct Batch {
   const f64 *rows, *y, *centres, *scales, *outputs;
@@ -126,7 +128,7 @@ struct Batch {
   i64 n_features, n_outputs, loss, round;
   f64 softness;
 
-  DEVICE State& state(i64 fit) const { return *(State*)(states + fit * (2 * n_features + 4)); }
+  DEVICE State& state(i64 fit) const { return *(State*)(states + fit * (STATE_HEADER + 2 * (n_features + 1))); }
   DEVICE Problem problem(i64 fit) const {
     const i64 frame = fit / n_outputs * (n_features + 1);
     return {rows, y, centres + frame, scales + frame, n_features, loss, outputs[fit % n_outputs],
@@ -139,9 +141,8 @@ struct Batch {
 KERNEL(sum_later_pieces, const i64* offsets, i64 n_segments, const f64* rows, const f64* y, const f64* centres,
        const f64* scales, const f64* outputs, f64* states, i64 n_features, i64 n_outputs, i64 loss, i64 round,
        f64 softness, f64* pieces) {
+  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_STRIDE));
   const Batch batch{rows, y, centres, scales, outputs, states, n_features, n_outputs, loss, round, softness};
-  const i64 width = n_features + 2;
-  f64* tile = team.fast_scratch().take<f64>(width * TILE_STRIDE);
   for (i64 task : team.tasks()) {
     const i64 slot = task / n_outputs, owner = segment_of(offsets, n_segments, slot * PIECE);
     const i64 first = slot * PIECE + offsets[owner] % PIECE, end = smaller(first + PIECE, offsets[owner + 1]);
@@ -242,11 +243,9 @@ DEVICE void store_solution(const Team& team, const Problem& problem, const Equat
 KERNEL(fit_round, const i64* offsets, const f64* rows, const f64* y, const f64* centres, const f64* scales,
        const f64* outputs, f64* states, i64 n_features, i64 n_outputs, i64 loss, i64 round, f64 softness,
        const f64* pieces, f64 alpha, i64 n_curved, i64 cross_validate) {
+  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_STRIDE);
+          const Sweeper centred(slow, width), solved(slow, width), spare(slow, width));
   const Batch batch{rows, y, centres, scales, outputs, states, n_features, n_outputs, loss, round, softness};
-  const i64 width = n_features + 2;
-  f64* tile = team.fast_scratch().take<f64>(width * TILE_STRIDE);
-  Arena arena = team.scratch();
-  const Sweeper centred(arena, width), solved(arena, width), spare(arena, width);
   for (i64 fit : team.tasks()) {
     const Span span = segment(offsets, fit / n_outputs);
     if (span.size() == 0) continue;

@@ -23,6 +23,8 @@ struct Bend {
   }
   DEVICE static f64 cube(f64 value) { return value * value * value; }
 };
+constexpr int BEND_FIELDS = 6;
+static_assert(sizeof(Bend) == 8 * BEND_FIELDS);
 
 // Knots are evenly spaced among the distinct values. The unit of distance is their interquartile
 // range, so that one penalty suits every feature.
@@ -41,8 +43,7 @@ DEVICE void shape_bends(const f64* distinct, i64 n_distinct, i64 n_knots, Bend* 
 
 // One task for each segment and feature. `bends` starts as zeros.
 KERNEL(place_knots, const i64* offsets, const f64* rows, i64 n_features, i64 n_bends, f64* bends, u8* is_curved) {
-  Arena arena = team.fast_scratch();
-  f64 *values = arena.take<f64>(KNOT_SAMPLES), *spare = arena.take<f64>(KNOT_SAMPLES);
+  SCRATCH(f64 *values = fast.take<f64>(KNOT_SAMPLES), *spare = fast.take<f64>(KNOT_SAMPLES));
   for (i64 task : team.tasks()) {
     const Span span = segment(offsets, task / n_features);
     const i64 n = smaller(span.size(), KNOT_SAMPLES);

@@ -30,8 +30,10 @@ DEVICE i64 claim_in_order(i64* bins, u32 digit, bool active, int site = HERE) {
   return place;
 }
 
+DEVICE i64* take_radix_bins(Arena& arena) { return arena.take_per_squad<i64>(RADIX_BINS, 0); }
+
 // Calls move(i, place) for each i < n, with places in order of digit(i) and then of i.
-// `bins` is RADIX_BINS words of scratch for each squad.
+// `bins` is from take_radix_bins.
 template <class Digit, class Move> DEVICE void radix_pass(i64 n, Digit digit, Move move, i64* bins) {
   const int squads = Team::n_squads();
   const i64 each = divide_up(n, squads);

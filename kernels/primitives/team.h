@@ -151,18 +151,34 @@ struct Squad : Group<Squad> {
   }
 };
 
-// Hands out pieces of a team's scratch, in the order and sizes that the launch listed.
-// Take them once, before the task loop. They start with arbitrary contents.
+// Hands out pieces of a team's scratch. They start with arbitrary contents.
 struct Arena {
-  char* at;
-  const char* end;
+  char* start;
+  i64 capacity;
+  int n_squads;  // of the team that will use the pieces, which is not the team that measures them
+  i64 used = 0, pieces = 0;
+
   template <class T> DEVICE T* take(i64 count) {
-    char* piece = at;
+    char* piece = start + used;
     const i64 bytes = count * i64(sizeof(T));
-    at += divide_up(bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT + target::guard_piece(piece, bytes, end);
+    used += divide_up(bytes, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+    used += target::guard_piece(piece, bytes, start + capacity);
+    ++pieces;
     return (T*)piece;
   }
+  // Takes `count` for each squad, and returns those of `squad`: by default, the caller's.
+  template <class T> DEVICE T* take_per_squad(i64 count, int squad = target::lane() / WARP) {
+    return take<T>(n_squads * count) + squad * count;
+  }
 };
+
+// A kernel's first statement, if it has scratch: declarations that take pieces from the arenas `fast` and `slow`.
+// The launcher learns the sizes by calling the host build with no tasks, which ends here. So the declarations
+// may read scalar arguments and test pointers for null, but touch no memory.
+#define SCRATCH(...)                                            \
+  Arena fast = team.fast_arena(), slow = team.slow_arena();     \
+  __VA_ARGS__;                                                  \
+  if (team.is_measuring()) return team.report_needs(fast, slow)
 
 struct Team : Group<Team> {
   Launch launch;
@@ -198,11 +214,15 @@ struct Team : Group<Team> {
   DEVICE static int squad_index() { return lane() / WARP; }
   DEVICE static int n_squads() { return size() / WARP; }
 
-  DEVICE Arena scratch() const { return {own_memory(), own_memory() + launch.scratch_bytes}; }
-  // Shared memory when the launch's pieces fit there, otherwise global memory.
-  DEVICE Arena fast_scratch() const {
+  // For SCRATCH. Fast scratch is shared memory when its pieces fit there; all the rest is global memory.
+  DEVICE Arena fast_arena() const {
     char* start = launch.spilled_bytes ? own_memory() + launch.scratch_bytes : target::shared_memory();
-    return {start, start + launch.fast_bytes};
+    return {start, launch.fast_bytes, arena_squads()};
+  }
+  DEVICE Arena slow_arena() const { return {own_memory(), launch.scratch_bytes, arena_squads()}; }
+  DEVICE bool is_measuring() const { return ONE_LANE && launch.n_tasks == 0; }
+  DEVICE void report_needs(const Arena& fast, const Arena& slow) const {
+    *(Needs*)launch.next_task = {fast.used, fast.pieces, slow.used, slow.pieces};
   }
 
   template <class T> DEVICE static T broadcast(T value, int source = 0, int site = HERE) {
@@ -224,6 +244,7 @@ struct Team : Group<Team> {
   }
 
  private:
+  DEVICE int arena_squads() const { return is_measuring() ? launch.team_size / GPU_WARP : n_squads(); }
   DEVICE char* own_memory() const {
     return launch.scratch + target::team_index() * (launch.scratch_bytes + launch.spilled_bytes);
   }

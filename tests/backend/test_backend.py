@@ -15,8 +15,10 @@ from gpucp import backend
 from gpucp.backend import Grid, device_of, get_device, team_for, to_host
 from gpucp.backend.cuda import COMPILED_AHEAD, plan_for_gpu
 from gpucp.backend.host import HostDevice
+from gpucp.backend.launch import Plan
+from gpucp.backend.libraries import measure_scratch
 from gpucp.backend.ragged import Ragged
-from gpucp.backend.sources import kernel_files, kernel_folder
+from gpucp.backend.sources import Constants, kernel_files, kernel_folder, signatures
 from gpucp.errors import DeviceError, InputError
 from tests.support import builds, mock_cupy
 
@@ -171,11 +173,36 @@ def test_the_launcher_refuses_what_the_signature_does(device, checks):
 
 def test_teams_with_scratch_fill_the_gpu_within_its_memory(mock_cuda, monkeypatch):
     def teams(team, scratch):
-        return mock_cuda._teams(plan_for_gpu(Grid(10**5, team=team, scratch=(scratch,))))
+        return mock_cuda._teams(Plan(10**5, team, scratch, 0, 0))
 
     monkeypatch.setattr(mock_cuda, "free_memory", lambda: 2**36)
     assert [teams(32, 0), teams(32, 64), teams(512, 64)] == [10**5, 132 * 32, 132 * 4]
     assert [teams(32, 2**power) for power in (23, 26, 30)] == [512, 132, 32]
+
+
+def test_scratch_is_measured_for_the_team_that_will_use_it():
+    kernel = signatures("models/forest_bins")["bin_features"]
+    arguments = [None if each.is_array else 1000 for each in kernel.parameters]
+    assert measure_scratch(kernel, 32, arguments) == (8 * 512, 1, 4032 + 2 * 8000, 3)
+    assert measure_scratch(kernel, 256, arguments) == (8 * 8 * 512, 1, 4032 + 2 * 8000, 3)
+
+
+def test_a_team_shrinks_to_fit_shared_memory_only_if_the_gpu_stays_full():
+    kernel = signatures("models/forest_bins")["bin_features"]
+    arguments = [None if each.is_array else 1 for each in kernel.parameters]
+    plans = [plan_for_gpu(kernel, Grid(tasks, team=512, may_shrink=True), arguments, 100) for tasks in (99, 100)]
+    assert [(plan.team, plan.shared_bytes) for plan in plans] == [(512, 0), (352, 11 * 4096)]
+
+
+def test_constants_are_read_from_the_source(tmp_path):
+    (tmp_path / "some.h").write_text(
+        '#include "primitives/select.h"\n'
+        "constexpr i64 LONG = 1LL << 40, HALF = (SELECT_BINS + 1) / 2;  // NOT = 3\n"
+        "enum Kind : u8 { FIRST, SECOND, NINTH = 8, TENTH };\n"
+    )
+    found = Constants(str(tmp_path / "some.h"))
+    assert (found.LONG, found.HALF, found.FIRST, found.SECOND, found.TENTH) == (2**40, 128, 0, 1, 9)
+    assert not hasattr(found, "NOT")
 
 
 def test_slow_files_are_compiled_before_their_first_launch(mock_cuda):
@@ -263,12 +290,11 @@ def test_a_launch_joins_the_current_stream(gpu, checks):
 
 def test_scratch_and_copies_are_ordered_on_a_non_default_stream(gpu, checks):
     rows = np.arange(2000 * 7000, dtype=np.int32).reshape(2000, 7000)
-    piece = rows[0].nbytes
     with gpu.xp.cuda.Stream(non_blocking=True):
         result = gpu.asarray(rows)
         for _ in range(3):
             source, result = result, gpu.xp.empty_like(result)
-            grid = Grid(len(rows), fast=(piece, piece), scratch=(piece,))
+            grid = Grid(len(rows))
             gpu.launch(f"{checks}.reverse_rows", grid, rows=source, width=rows.shape[1], reversed=result)
         np.testing.assert_array_equal(to_host(result), rows[:, ::-1])
 

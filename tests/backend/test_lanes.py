@@ -18,7 +18,7 @@ import numpy as np
 from gpucp.backend import Grid
 from tests.support.lanes import LanesDevice
 kernel, order = sys.argv[1:]
-LanesDevice(order).launch(kernel, Grid(1, team=64, fast=(4 * 33,)), values=np.zeros(33, np.int32), n=33)
+LanesDevice(order).launch(kernel, Grid(1, team=64), values=np.zeros(33, np.int32), n=33)
 """
 PYTEST_ON_OTHER_SOURCES = """
 import pathlib, sys
@@ -50,7 +50,7 @@ def test_every_kernel_passes_in_every_order(tmp_path):
 
 
 def test_a_barrier_removed_from_the_walk_kernel_fails_its_tests(tmp_path):
-    sources = shutil.copytree(kernel_folder(), tmp_path / "kernels", ignore=shutil.ignore_patterns("*.so"))
+    sources = shutil.copytree(kernel_folder(), tmp_path / "kernels")
     before, barrier, after = (sources / "graph/walks.cu").read_text(encoding="utf-8").partition("team.sync();")
     assert barrier
     (sources / "graph/walks.cu").write_text(f"{before};{after}", encoding="utf-8")
@@ -68,12 +68,12 @@ def test_a_barrier_removed_from_the_walk_kernel_fails_its_tests(tmp_path):
         ("write_past_an_array", "forward", "heap-buffer-overflow"),
         ("write_past_a_piece_of_scratch", "forward", "AddressSanitizer"),
         ("write_past_a_piece_of_scratch", "reversed", "AddressSanitizer"),
-        ("take_too_much_scratch", "forward", "more scratch than its launch asked for"),
+        ("take_too_much_scratch", "forward", "more scratch than was measured"),
         ("index_past_a_local_array", "forward", "index 33 out of bounds"),
     ],
 )
 def test_a_fault_is_reported(kernel, order, report):
-    file = builds.CHECKS / "faults"
+    file = builds.launchable(builds.CHECKS / "faults")
     result = run(["-c", LAUNCH_A_FAULT, f"{file}.{kernel}", order], lanes.sanitized_environment())
     assert result.returncode != 0
     assert report in result.stdout

@@ -55,7 +55,7 @@ def test_broadcast_from_every_lane(device, checks, team):
 def test_scratch_is_private_to_a_team_and_reusable(device, checks, width):
     rows = np.random.default_rng(width).integers(-1000, 1000, (7, width), np.int32)
     result = device.xp.empty(rows.shape, np.int32)
-    grid = Grid(len(rows), fast=(4 * width, 4 * width), scratch=(4 * width,))
+    grid = Grid(len(rows))
     device.launch(f"{checks}.reverse_rows", grid, rows=device.asarray(rows), width=width, reversed=result)
     np.testing.assert_array_equal(to_host(result), rows[:, ::-1])
 

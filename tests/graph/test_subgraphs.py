@@ -67,18 +67,16 @@ def test_any_sets(device, n, seed, directed, sets):
 
 
 @pytest.mark.lanes
-@pytest.mark.parametrize("masked", [False, True])
-def test_neighbor_means_skip_missing_and_uncounted(device, masked):
+def test_neighbor_means_skip_missing(device):
     rng = np.random.default_rng(2)
     sets = [np.arange(80), np.arange(0), np.arange(5, 100, 3)]
     subgraphs, blocks = assert_induces(device, with_hub(100, 300, True), sets, directed=True)
     adjacency = sparse.block_diag(blocks)
     values = np.where(rng.random((adjacency.shape[0], 2)) < 0.3, np.nan, rng.normal(size=(adjacency.shape[0], 2)))
-    counted = rng.random(len(values)) < (0.5 if masked else 1)
-    used = counted[:, None] & ~np.isnan(values)
+    used = ~np.isnan(values)
     with np.errstate(invalid="ignore"):
         expected = adjacency @ np.where(used, values, 0) / (adjacency @ used)
-    means = subgraphs.neighbor_means(device.asarray(values), device.asarray(counted) if masked else None)
+    means = subgraphs.neighbor_means(device.asarray(values))
     assert 0 < np.isnan(expected).mean() < 1
     np.testing.assert_allclose(to_host(means), expected, atol=1e-12)
 

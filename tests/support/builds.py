@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gpucp.backend.host import host_build
+from gpucp.backend.libraries import host_build
 from gpucp.backend.sources import joined_source, kernel_folder
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -10,9 +10,10 @@ from functools import cache
 
 import numpy as np
 
-from gpucp.backend.cuda import ITEMS_PER_LANE, TEAMS_PER_MULTIPROCESSOR, plan_for_gpu
-from gpucp.backend.host import HostDevice, call_entry, entry_point
-from gpucp.backend.launch import SCRATCH_ALIGNMENT, plan_launch
+from gpucp.backend.cuda import TEAMS_PER_MULTIPROCESSOR, plan_for_gpu
+from gpucp.backend.host import HostDevice, call_entry, packed
+from gpucp.backend.launch import SCRATCH_ALIGNMENT, Plan
+from gpucp.backend.libraries import entry_point, measure_scratch
 from tests.support import builds
 from tests.support.mock_cupy.cuda import MULTIPROCESSORS
 
@@ -42,19 +43,22 @@ class LanesDevice(HostDevice):
     def describe(self):
         return f"cpu (lanes, {self.order})"
 
-    def _plan(self, grid):
-        spill = self.order == "reversed" or plan_for_gpu(grid).spilled_bytes
-        return plan_launch(grid, grid.team * ITEMS_PER_LANE, 0 if spill else sys.maxsize, GUARD_BYTES)
+    def _plan(self, kernel, grid, arguments):
+        plan = plan_for_gpu(kernel, grid, arguments, self.concurrent_teams)
+        needs = measure_scratch(kernel, plan.team, arguments)
+        fast = needs.fast_bytes + needs.fast_pieces * GUARD_BYTES
+        spilled = fast if self.order == "reversed" or plan.spilled_bytes else 0
+        return Plan(plan.tasks, plan.team, needs.slow_bytes + needs.slow_pieces * GUARD_BYTES, fast, spilled)
 
-    def _run(self, file, name, plan, arguments):
-        library = _library(file)
+    def _run(self, kernel, plan, arguments):
+        library, name = _library(kernel.file), f"{kernel.file}.{kernel.name}"
         with _one_launch_at_a_time:
             ctypes.CDLL(library).set_lane_order(ORDERS.index(self.order))
-            _log(f"{self.order} {file}.{name}")
-            teams = min(plan.tasks, MAX_TEAMS)
-            fault = call_entry(entry_point(library, name), plan, teams, arguments, np.zeros(1, np.int64))
+            _log(f"{self.order} {name}")
+            entry, teams = entry_point(library, kernel.name), min(plan.tasks, MAX_TEAMS)
+            fault = call_entry(entry, plan, teams, packed(kernel, arguments), np.zeros(1, np.int64))
         if fault:
-            raise LaneFaultError(f"{file}.{name}, {plan.team} lanes {self.order}: {fault.decode()}")
+            raise LaneFaultError(f"{name}, {plan.team} lanes {self.order}: {fault.decode()}")
 
 
 @cache

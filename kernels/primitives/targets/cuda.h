@@ -8,9 +8,9 @@
 #define ROLLED _Pragma("unroll 1")
 // The bound caps registers so that every team size the launcher allows can start.
 #define KERNEL(name, ...) \
-  extern "C" __global__ void __launch_bounds__(512) name(const Team team, __VA_ARGS__)
+  extern "C" __global__ void __launch_bounds__(MAX_TEAM) name(const Team team, __VA_ARGS__)
 
-constexpr int WARP = 32;
+constexpr int WARP = GPU_WARP;
 
 namespace target {
 constexpr u32 ALL_LANES = 0xffffffffu;

@@ -18,7 +18,13 @@ struct Launch {
   i64 scratch_bytes;
   i64 fast_bytes;
   i64 spilled_bytes;   // fast_bytes if they are in global memory, 0 if in shared memory
-  i64* next_task;      // host: the counter that threads draw tasks from
+  i64* next_task;      // host: the counter that threads draw tasks from; with no tasks, where Needs go
+};
+
+// What a kernel's SCRATCH takes.
+struct Needs {
+  i64 fast_bytes, fast_pieces, slow_bytes, slow_pieces;
 };
 
 constexpr i64 SCRATCH_ALIGNMENT = 64;
+constexpr int GPU_WARP = 32, MAX_TEAM = 512;

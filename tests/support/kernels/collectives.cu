@@ -76,8 +76,7 @@ KERNEL(broadcast_items, const f64* values, i64 n, f64* by_team, f64* by_squad) {
 
 // Reverses each row through both kinds of scratch.
 KERNEL(reverse_rows, const i32* rows, i64 width, i32* reversed) {
-  Arena fast = team.fast_scratch(), slow = team.scratch();
-  i32 *first = fast.take<i32>(width), *second = fast.take<i32>(width), *third = slow.take<i32>(width);
+  SCRATCH(i32 *first = fast.take<i32>(width), *second = fast.take<i32>(width), *third = slow.take<i32>(width));
   for (i64 row : team.tasks()) {
     for (i64 i : team.range(width)) first[i] = second[i] = third[i] = rows[row * width + i];
     team.sync();

@@ -18,12 +18,13 @@ KERNEL(write_past_an_array, i32* values, i64 n) {
 }
 
 KERNEL(write_past_a_piece_of_scratch, i32* values, i64 n) {
-  i32* piece = team.fast_scratch().take<i32>(n);
+  SCRATCH(i32* piece = fast.take<i32>(n));
   team.fill(piece, n + 1, 0);
 }
 
 KERNEL(take_too_much_scratch, i32* values, i64 n) {
-  team.fill(team.fast_scratch().take<i32>(2 * n), n, 0);
+  SCRATCH(i32* piece = fast.take<i32>(Team::n_squads() * n));  // the host, which measures, has one squad
+  team.fill(piece, n, 0);
 }
 
 KERNEL(index_past_a_local_array, i32* values, i64 n) {

@@ -19,7 +19,7 @@
 
 #define HERE __builtin_LINE()
 
-constexpr int WARP = 32;
+constexpr int WARP = GPU_WARP;
 
 // Saves the callee-saved registers and the stack pointer, then resumes another stack.
 extern "C" void switch_stack(void** save, void* resume);
@@ -32,7 +32,7 @@ switch_stack:
 .popsection)");
 
 namespace fibers {
-constexpr int MAX_LANES = 512, STACK_WORDS = 16384, SAVED_REGISTERS = 6, POISON = 0xCD;
+constexpr int STACK_WORDS = 16384, SAVED_REGISTERS = 6, POISON = 0xCD;
 constexpr i64 MAX_TEAMS = 3, GUARD_BYTES = SCRATCH_ALIGNMENT;
 enum Order { FORWARD, REVERSED, SHUFFLED };
 enum Wait { WARP_BARRIER, TEAM_BARRIER, FINISHED };
@@ -46,8 +46,8 @@ struct Lane {
 };
 
 inline Order order = FORWARD;
-inline Lane lanes[MAX_LANES];
-alignas(16) inline void* stacks[MAX_LANES][STACK_WORDS];
+inline Lane lanes[MAX_TEAM];
+alignas(16) inline void* stacks[MAX_TEAM][STACK_WORDS];
 inline void* scheduler;
 inline int current, team_size;
 inline i64 team_index, n_teams;
@@ -154,7 +154,7 @@ inline char* shared_memory() { return fibers::shared; }
 // Fences a piece of scratch off from the next one. Returns the extra bytes that takes.
 inline i64 guard_piece(char* piece, i64 bytes, const char* end) {
   if (piece + bytes + fibers::GUARD_BYTES > end) {
-    fibers::fault = "the kernel takes more scratch than its launch asked for";
+    fibers::fault = "the kernel takes more scratch than was measured";
     fibers::pause(fibers::FINISHED, 0);
   }
   __asan_poison_memory_region(piece + bytes, fibers::GUARD_BYTES);

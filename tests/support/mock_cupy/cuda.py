@@ -65,7 +65,7 @@ class RawKernel:
     """Checks what CuPy and the driver would pass unchecked, or refuse."""
 
     def __init__(self, file, name):
-        self.file, self.name, self.parameters = file, name, signatures(file)[name]
+        self.kernel = signatures(file)[name]
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         record, *arguments = args
@@ -78,8 +78,8 @@ class RawKernel:
             assert array.addressed[launch.scratch].nbytes >= scratch_bytes
         activity["launches"] += 1
         plan = Plan(launch.n_tasks, launch.team_size, launch.scratch_bytes, launch.fast_bytes, launch.fast_bytes)
-        passed = [_passed(*pair) for pair in zip(self.parameters, arguments, strict=True)]
-        HostDevice()._run(self.file, self.name, plan, passed)
+        passed = [_passed(*pair) for pair in zip(self.kernel.parameters, arguments, strict=True)]
+        HostDevice()._run(self.kernel, plan, passed)
 
 
 def _passed(parameter, argument):
