@@ -26,6 +26,8 @@ active: dict[str, Device] = {}
 
 def get_device(name: str = "auto") -> Device:
     """`auto` follows GPUCP_DEVICE if it is set, and otherwise takes the GPU when one works."""
+    if isinstance(name, str) and name in active:
+        return active[name]
     if check_choice("device", name, DEVICE_NAMES) == "auto":
         name = check_choice("GPUCP_DEVICE", os.environ.get("GPUCP_DEVICE") or "auto", DEVICE_NAMES)
     if name == "auto":

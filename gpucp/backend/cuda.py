@@ -6,11 +6,12 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import exportable, is_on_gpu, to_host
-from gpucp.backend.launch import WARP, Grid, Plan
+from gpucp.backend.launch import LAUNCH, WARP, Grid, Plan
 from gpucp.backend.libraries import measure_scratch
 from gpucp.backend.sources import Kernel, joined_source, signatures
 from gpucp.errors import DeviceError
@@ -107,7 +108,8 @@ class CudaDevice(Device):
         # The pool is ordered by stream, so this may be freed as soon as the launch is queued.
         scratch = self.xp.empty(teams * plan.global_bytes, "uint8")
         function = _kernel(self.xp, kernel.file, kernel.name)
-        function((teams,), (plan.team,), (plan.record(scratch.data.ptr), *arguments), shared_mem=plan.shared_bytes)
+        record = np.frombuffer(plan.record(scratch.data.ptr), LAUNCH).copy()
+        function((teams,), (plan.team,), (record, *arguments), shared_mem=plan.shared_bytes)
 
 
 def plan_for_gpu(kernel: Kernel, grid: Grid, arguments: list[Any], concurrent_teams: int) -> Plan:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gpucp.backend.launch import Grid, Plan
-from gpucp.backend.sources import Kernel, Parameter, signatures
+from gpucp.backend.sources import Kernel, Parameter, find_kernel
 from gpucp.errors import TooLargeError
 
 # A NumPy array on the CPU and a CuPy array on the GPU.
@@ -50,12 +50,10 @@ class Device(ABC):
 
     def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
         """Run `kernel`, named as "folder/file.name". `None` passes a null pointer."""
-        file, name = kernel.rsplit(".", 1)
-        found = signatures(file)[name]
-        parameters = found.parameters
-        if mismatched := arguments.keys() ^ {parameter.name for parameter in parameters}:
-            raise TypeError(f"{kernel}: missing or unknown arguments {sorted(mismatched)}")
-        checked = [self._checked(kernel, parameter, arguments[parameter.name]) for parameter in parameters]
+        found = find_kernel(kernel)
+        if arguments.keys() != found.names:
+            raise TypeError(f"{kernel}: missing or unknown arguments {sorted(arguments.keys() ^ found.names)}")
+        checked = [self._checked(kernel, parameter, arguments[parameter.name]) for parameter in found.parameters]
         if grid.tasks or grid.items:
             self._run(found, self._plan(found, grid, checked), checked)
 

@@ -12,6 +12,8 @@ DLPACK_CUDA, DLPACK_CUDA_MANAGED = 2, 13
 
 
 def is_on_gpu(values: Any) -> bool:
+    if type(values) is np.ndarray:
+        return False
     # A dataframe's column knows its own way to NumPy, and Arrow's raises here for text and for nulls.
     speaks_dlpack = hasattr(values, "__dlpack_device__") and not hasattr(values, "to_numpy")
     return speaks_dlpack and values.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)

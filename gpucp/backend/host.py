@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import to_host
-from gpucp.backend.launch import SCRATCH_ALIGNMENT, WARP, Grid, Plan
+from gpucp.backend.launch import WARP, Grid, Plan
 from gpucp.backend.libraries import host_build, host_entry, measure_scratch, words
+from gpucp.backend.memory import available_memory
 from gpucp.backend.sources import Kernel
 from gpucp.backend.threads import share_tasks
 from gpucp.errors import check_count
@@ -31,11 +31,11 @@ class HostDevice(Device):
         return f"cpu ({self.concurrent_teams} thread{'s' * (self.concurrent_teams > 1)}, {host_build()} build)"
 
     def free_memory(self) -> int:
-        import psutil
-
-        return int(psutil.virtual_memory().available)
+        return available_memory()
 
     def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
+        if type(values) is np.ndarray and (dtype is None or values.dtype == dtype) and values.flags.carray:
+            return values
         return np.require(to_host(values), dtype, ["C_CONTIGUOUS", "ALIGNED", "ENSUREARRAY"])
 
     def holds(self, array: Any) -> bool:
@@ -49,22 +49,12 @@ class HostDevice(Device):
         return Plan(grid.n_tasks(ITEMS_PER_TASK), WARP, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
 
     def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None:
-        work = partial(call_entry, host_entry(kernel), plan, 1, packed(kernel, arguments))
-        share_tasks(work, plan.tasks, self.concurrent_teams)
+        share_tasks(host_entry(kernel), plan, packed(kernel, arguments), self.concurrent_teams)
 
 
 def packed(kernel: Kernel, arguments: list[Any]) -> bytes:
     values = [each.ctypes.data if isinstance(each, np.ndarray) else 0 if each is None else each for each in arguments]
     return words(kernel).pack(*values)
-
-
-def call_entry(entry: Any, plan: Plan, teams: int, arguments: bytes, next_task: Array) -> bytes | None:
-    """Call a host or lanes kernel with scratch for `teams` teams. ctypes releases the GIL."""
-    scratch = np.empty(teams * plan.global_bytes + SCRATCH_ALIGNMENT, np.uint8)
-    start = scratch.ctypes.data
-    record = plan.record(start + -start % SCRATCH_ALIGNMENT, next_task.ctypes.data)
-    fault: bytes | None = entry(record.ctypes.data, arguments)
-    return fault
 
 
 def default_threads() -> int:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +14,14 @@ _TYPES = Constants("primitives/targets/types.h")
 WARP, MAX_TEAM, SCRATCH_ALIGNMENT = _TYPES.GPU_WARP, _TYPES.MAX_TEAM, _TYPES.SCRATCH_ALIGNMENT
 
 # Laid out as `struct Launch` in kernels/primitives/targets/types.h.
-LAUNCH = np.dtype(
-    [
-        (field, np.int64)
-        for field in (
-            "n_tasks", "team_size", "scratch", "scratch_bytes", "fast_bytes", "spilled_bytes", "next_task",
-        )
-    ]
+LAUNCH_FIELDS = (
+    "n_tasks", "team_size", "scratch", "scratch_bytes", "fast_bytes", "spilled_bytes", "next_task", "deadline",
 )  # fmt: skip
+LAUNCH = np.dtype([(field, np.int64) for field in LAUNCH_FIELDS])
+_RECORD = struct.Struct(f"{len(LAUNCH_FIELDS)}q")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Grid:
     """The work of one launch.
 
@@ -45,8 +43,7 @@ class Grid:
         return int(self.tasks) or divide_up(self.items, items_per_task)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     """A grid as one device runs it."""
 
     tasks: int
@@ -63,10 +60,9 @@ class Plan:
     def shared_bytes(self) -> int:
         return self.fast_bytes - self.spilled_bytes
 
-    def record(self, scratch: int, next_task: int = 0) -> np.ndarray[Any, Any]:
+    def record(self, scratch: int, next_task: int = 0) -> bytes:
         """The kernel's first argument, given the addresses of its scratch and task counter."""
-        sizes = (self.scratch_bytes, self.fast_bytes, self.spilled_bytes)
-        return np.array([(self.tasks, self.team, scratch, *sizes, next_task)], LAUNCH)
+        return _RECORD.pack(self.tasks, self.team, scratch, *self[2:], next_task, 0)
 
 
 def divide_up(total: int, part: int) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+from gpucp.backend.launch import Plan
 from gpucp.backend.sources import Kernel, kernel_folder
 
 WORD_CODES = {"i": "q", "u": "Q", "f": "d"}
@@ -22,6 +23,9 @@ class Needs(NamedTuple):
     slow_pieces: int = 0
 
 
+_NeedsBuffer = ctypes.c_int64 * len(Needs._fields)
+
+
 def measure_scratch(kernel: Kernel, team: int, arguments: Sequence[Any]) -> Needs:
     """What one team of `team` lanes takes. The kernel stops after its SCRATCH, having read no array."""
     if not kernel.has_scratch:
@@ -30,9 +34,9 @@ def measure_scratch(kernel: Kernel, team: int, arguments: Sequence[Any]) -> Need
         value is not None if parameter.is_array else value
         for parameter, value in zip(kernel.parameters, arguments, strict=True)
     ]
-    needs = (ctypes.c_int64 * len(Needs._fields))()
-    host_entry(kernel)(struct.pack("7q", 0, team, 0, 0, 0, 0, ctypes.addressof(needs)), words(kernel).pack(*values))
-    return Needs(*needs)
+    needs = _NeedsBuffer()
+    host_entry(kernel)(Plan(0, team, 0, 0, 0).record(0, ctypes.addressof(needs)), words(kernel).pack(*values))
+    return Needs(*needs[:])
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,10 @@ class Kernel:
     parameters: tuple[Parameter, ...]  # after the team
     has_scratch: bool
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(parameter.name for parameter in self.parameters)
+
 
 @cache
 def kernel_folder() -> Path:
@@ -56,6 +60,12 @@ def signatures(file: str) -> dict[str, Kernel]:
         name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), bool(scratch))
         for name, declarations, scratch in found
     }
+
+
+@cache
+def find_kernel(full_name: str) -> Kernel:
+    file, name = full_name.rsplit(".", 1)
+    return signatures(file)[name]
 
 
 class Constants:

@@ -2,61 +2,61 @@
 
 from __future__ import annotations
 
-import os
+import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any
 
-import numpy as np
+from gpucp.backend.launch import Plan
+from gpucp.backend.sources import Constants, kernel_folder
 
-from gpucp.backend.device import Array
-
-PAST_EVERY_TASK = 2**62
-# Draws tasks from the counter that it is given, until none is left.
-Work = Callable[[Array], object]
+# How often a long launch comes back to Python, which only then can take a Ctrl-C or see that it was stopped.
+SLICE_NANOSECONDS = 50_000_000
+POOL = Constants("primitives/targets/pool.cpp")
 
 
 @dataclass
 class _Crew:
-    """Jobs that run side by side, each with the task counter of its launches."""
+    """Jobs that run side by side."""
 
-    # Their own threads: in the shared pool they would keep the launches of other callers waiting.
-    pool: ThreadPoolExecutor
-    counters: list[Array]
     ended: list[bool] = field(default_factory=list)
     stopped: bool = False
 
 
-_own = threading.local()
+class _Own(threading.local):
+    crew: _Crew | None = None
 
 
-def share_tasks(work: Work, tasks: int, threads: int) -> None:
-    if getattr(_own, "crew", None) is not None:
-        return _work_within_job(work, tasks)
-    counter = np.zeros(1, np.int64)
-    if tasks == 1:
-        work(counter)
-        return
-    # This thread only waits, so that it can take a Ctrl-C.
+_own = _Own()
+
+
+def share_tasks(entry: Any, plan: Plan, arguments: bytes, threads: int) -> None:
+    """Run a launch on up to `threads` threads. Within a job, only the threads of ended jobs help."""
+    pool, crew = _pool(), _own.crew
+    helpers = threads - 1 if crew is None else len(crew.ended)
+    outcome = POOL.PAUSED
     try:
-        workers = [_pool(threads, os.getpid()).submit(work, counter) for _ in range(min(threads, tasks))]
-        wait(workers)
+        outcome = pool.start_launch(entry, plan.record(0), arguments, len(arguments) // 8, helpers, SLICE_NANOSECONDS)
+        while outcome == POOL.PAUSED and not (crew and crew.stopped):
+            outcome = pool.resume_launch(SLICE_NANOSECONDS)
     finally:
-        counter[0] = PAST_EVERY_TASK
-    for worker in workers:
-        worker.result()
+        if outcome == POOL.PAUSED:
+            pool.abandon_launch()
+    if crew and crew.stopped:  # the launch may have left its outputs half written
+        raise CancelledError
+    if outcome == POOL.NO_MEMORY:
+        raise MemoryError(f"no room for {plan.global_bytes:,} bytes of scratch")
 
 
 def side_by_side(job: Callable[[], None], threads: int) -> None:
-    """Run `job` once on every thread. An error or Ctrl-C ends the others at their next task."""
-    crew = _Crew(
-        ThreadPoolExecutor(threads, thread_name_prefix="gpucp-job"), [np.zeros(1, np.int64) for _ in range(threads)]
-    )
+    """Run `job` once on each of `threads` threads. An error or Ctrl-C ends the others within their next launch."""
+    crew, executor = _Crew(), ThreadPoolExecutor(threads, thread_name_prefix="gpucp-job")
 
-    def run(counter: Array) -> None:
-        _own.crew, _own.counter = crew, counter
+    def run() -> None:
+        _own.crew = crew
         try:
             job()
         finally:
@@ -64,34 +64,18 @@ def side_by_side(job: Callable[[], None], threads: int) -> None:
             crew.ended.append(True)
 
     try:
-        jobs = [crew.pool.submit(run, counter) for counter in crew.counters]
-        for done in wait(jobs, return_when=FIRST_EXCEPTION).done:
+        for done in wait([executor.submit(run) for _ in range(threads)], return_when=FIRST_EXCEPTION).done:
             done.result()
     finally:
         crew.stopped = True
-        for counter in crew.counters:
-            counter[0] = PAST_EVERY_TASK
-        crew.pool.shutdown(wait=False)
-
-
-def _work_within_job(work: Work, tasks: int) -> None:
-    """On this thread, helped by those whose jobs have ended."""
-    crew, counter = _own.crew, _own.counter
-    counter[0] = 0
-    if not crew.stopped:
-        helpers = [crew.pool.submit(work, counter) for _ in range(min(len(crew.ended), tasks - 1))]
-        try:
-            work(counter)
-        finally:
-            started = [helper for helper in helpers if not helper.cancel()]
-            wait(started)
-        for helper in started:
-            helper.result()
-    if crew.stopped:  # the launch may have left its outputs half written
-        raise CancelledError
+        executor.shutdown(wait=False)
 
 
 @cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
-    """One pool per process, because a forked child inherits none of its parent's threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=f"gpucp-{process}")
+def _pool() -> ctypes.CDLL:
+    """ctypes releases the GIL for each call."""
+    pool = ctypes.CDLL(str(kernel_folder() / "pool.so"))
+    pool.start_launch.argtypes = (*[ctypes.c_void_p] * 3, *[ctypes.c_int64] * 3)
+    pool.resume_launch.argtypes = (ctypes.c_int64,)
+    pool.abandon_launch.restype = None
+    return pool

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from gpucp.backend.launch import Plan
 from gpucp.backend.libraries import measure_scratch
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.sources import Constants, kernel_files, kernel_folder, signatures
-from gpucp.errors import DeviceError, InputError
+from gpucp.errors import DeviceError, InputError, TooLargeError
 from tests.support import builds, mock_cupy
 
 
@@ -260,6 +261,51 @@ def test_ctrl_c_abandons_the_remaining_tasks(use_threads, checks, threads):
     signal.signal(signal.SIGINT, previous)
     assert spin(checks, np.zeros(50, np.uint64)).all(), "the pool is free again"
     assert not finished[-1]
+
+
+def test_a_launch_that_outlasts_its_time_slices_does_each_task_once(use_threads, checks, monkeypatch):
+    monkeypatch.setattr("gpucp.backend.threads.SLICE_NANOSECONDS", 1)
+    device, values, totals = use_threads(3), np.arange(50_000), np.zeros(6, np.int64)
+    device.launch(f"{checks}.apply_atomics", Grid(5000), values=values, n=len(values), totals=totals)
+    assert totals[0] == values.sum()
+
+
+def test_several_callers_share_the_threads(use_threads, checks):
+    use_threads(3)
+    with ThreadPoolExecutor(4) as callers:
+        assert all(callers.map(lambda n: spin(checks, np.zeros(n % 50, np.uint64), 1000).all(), range(2000)))
+
+
+def test_scratch_beyond_the_memory_is_a_memory_error(checks):
+    rows = np.zeros(1, np.int32)
+    with pytest.raises(MemoryError, match="bytes of scratch"):
+        get_device("cpu").launch(f"{checks}.reverse_rows", Grid(2), rows=rows, width=2**55, reversed=rows)
+
+
+@pytest.mark.parametrize(
+    ("own", "folder", "names"),
+    [
+        ("0::/job/step", "job", ("memory.max", "memory.current", "inactive_file")),
+        (
+            "5:cpu,cpuacct:/\n4:memory:/docker/1f",
+            "memory",
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+        ),
+    ],
+)
+def test_free_memory_is_within_a_containers_limit(tmp_path, monkeypatch, own, folder, names):
+    (group := tmp_path / folder).mkdir()
+    (tmp_path / "own").write_text(own)
+    (group / names[0]).write_text("100000000\n")
+    (group / names[1]).write_text("70000000\n")
+    (group / "memory.stat").write_text(f"anon 5\n{names[2]} 20000000\n")
+    monkeypatch.setattr("gpucp.backend.memory.OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("gpucp.backend.memory.MOUNT", tmp_path)
+    assert get_device("cpu").free_memory() == 50_000_000
+    with pytest.raises(TooLargeError):
+        get_device("cpu").check_fits(2**27, "an array")
+    (group / names[0]).write_text("max\n")
+    assert get_device("cpu").free_memory() > 100_000_000
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from gpucp.backend.cuda import TEAMS_PER_MULTIPROCESSOR, plan_for_gpu
-from gpucp.backend.host import HostDevice, call_entry, packed
+from gpucp.backend.host import HostDevice, packed
 from gpucp.backend.launch import SCRATCH_ALIGNMENT, Plan
 from gpucp.backend.libraries import entry_point, measure_scratch
 from tests.support import builds
@@ -56,7 +56,9 @@ class LanesDevice(HostDevice):
             ctypes.CDLL(library).set_lane_order(ORDERS.index(self.order))
             _log(f"{self.order} {name}")
             entry, teams = entry_point(library, kernel.name), min(plan.tasks, MAX_TEAMS)
-            fault = call_entry(entry, plan, teams, packed(kernel, arguments), np.zeros(1, np.int64))
+            scratch = np.empty(teams * plan.global_bytes + SCRATCH_ALIGNMENT, np.uint8)
+            start = scratch.ctypes.data
+            fault = entry(plan.record(start + -start % SCRATCH_ALIGNMENT), packed(kernel, arguments))
         if fault:
             raise LaneFaultError(f"{name}, {plan.team} lanes {self.order}: {fault.decode()}")
 

@@ -19,6 +19,7 @@ struct Launch {
   i64 fast_bytes;
   i64 spilled_bytes;   // fast_bytes if they are in global memory, 0 if in shared memory
   i64* next_task;      // host: the counter that threads draw tasks from; with no tasks, where Needs go
+  i64 deadline;        // host: the time after which this thread draws no more tasks, or 0
 };
 
 // What a kernel's SCRATCH takes.
