@@ -24,6 +24,7 @@ lint: $(VENV)/has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
-from gpucp.backend import Array
+from numpy.typing import NDArray
 
 PREVIEW_ROWS = 10
 
 
 class Tabular(ABC):
     @abstractmethod
-    def columns(self) -> dict[str, Array]:
+    def columns(self) -> dict[str, NDArray[Any]]:
         """The result as named columns of equal length, on the host."""
 
     @abstractmethod
@@ -30,7 +30,7 @@ class Tabular(ABC):
         return f"{self.title()}\n{self._preview('simple')}"
 
     def _repr_html_(self) -> str:
-        return f"<p>{escape(self.title())}</p>{self._preview('html')}"
+        return "".join(f"<p>{escape(line)}</p>" for line in self.title().splitlines()) + self._preview("html")
 
     def _preview(self, style: str) -> str:
         columns = self.columns()

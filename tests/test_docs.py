@@ -19,12 +19,13 @@ def read(page):
 
 
 def run_examples(page):
-    variables = {}
+    variables = {"__name__": __name__}
     for language, code in re.findall(r"^```(python|sh)\n(.*?)^```", read(page), re.MULTILINE | re.DOTALL):
         if language == "python":
             exec(code, variables)
         for line in re.findall(r"^gpucp (.*)", code.replace("\\\n", ""), re.MULTILINE):
             assert main(shlex.split(line)) == 0, line
+    return variables
 
 
 @pytest.mark.slow
@@ -43,6 +44,13 @@ def test_the_worked_examples(device, tmp_path, monkeypatch):
         intervals = pd.read_csv(f"{name}.csv")
         assert pd.Series(truth[intervals["node"]]).between(intervals["lower"], intervals["upper"]).mean() > 0.8
     assert pd.read_csv("sets.csv")["set"].isin(["{no}", "{yes}", "{no|yes}"]).all()
+
+
+def test_the_pages_on_saving_and_extending(device, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    run_examples("docs/saving.md")
+    assert "new nodes" in capsys.readouterr().out
+    assert run_examples("docs/architecture.md")["result"].coverage > 0.89
 
 
 def test_the_reference_is_complete():

@@ -110,7 +110,12 @@ CALLS = {
     "ConformalRegressor.fit": (regress, dict(sample=SAMPLE, level=None, **DATA)),
     "ConformalRegressor.arrays": (regress, dict(X=IDS, y=Y, ids=None, features=None)),
     "ConformalRegressor.column": (lambda a, id: regress(X={"id": id, "a": a, "y": Y}), dict(a=IDS, id=IDS)),
-    "ConformalClassifier": (classify, dict(model=None, classes=None, y=Y, level=None)),
+    "ConformalRegressor.new": (
+        gpucp.ConformalRegressor(degree=True, groups="degree").fit(SAMPLE, **DATA).predict_interval,
+        dict(X=TABLE, ids="id", graph=GRAPH, groups=None),
+    ),
+    "ConformalClassifier": (classify, dict(model=None, classes=None, per_class=True, y=Y, level=None)),
+    "load": (gpucp.load, dict(path=Path(__file__).parent / "conformal/stored/format-1/walk-cqr.pickle", trust=False)),
     "Predictions": (
         lambda **given: regress(model=gpucp.Predictions(**given), score="cqr"),
         dict(values="a", trained_on=[0], lower=IDS, upper=IDS),
@@ -170,7 +175,9 @@ def only_clear_errors():
 
 
 def test_every_public_name_is_tried():
-    assert {name.split(".")[0] for name in CALLS} == set(gpucp.__all__) - {error.__name__ for error in ERRORS}
+    bases = {"Batch", "BatchedModel", "Design", "IntervalScore", "Members", "Model", "Predictor", "Score", "SetScore"}
+    others = {"datasets", *bases, *(error.__name__ for error in ERRORS)}
+    assert {name.split(".")[0] for name in CALLS} == set(gpucp.__all__) - others
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -18,7 +18,7 @@ from benchmarks.peers.replicates import Intervals, LeastSquares, split_conformal
 from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, ours, rapids_peer
 from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.streams import Streams
-from gpucp.designs.folds import draw_distinct
+from gpucp.designs.members import draw_distinct
 from gpucp.paper.simulations import SCHEMES
 
 TESTS = 500

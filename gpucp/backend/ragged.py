@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Device, Grid, device_of, team_for
+from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 
 
+@stored("ragged")
 @dataclass(frozen=True)
 class Ragged:
     """Segment i is `values[offsets[i]:offsets[i + 1]]`. The values may be rows of a matrix."""

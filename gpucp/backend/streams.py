@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gpucp.backend.state import stored
 from gpucp.errors import check_count
 
 
+@stored("streams")
 @dataclass(frozen=True)
 class Streams:
     """The random state, and the number of the first replicate in a batch."""

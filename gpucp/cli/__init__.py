@@ -16,7 +16,10 @@ INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(arguments)
+    parser = build_parser()
+    options = parser.parse_args(arguments)
+    if options.command == "predict" and options.load is None and None in (options.id, options.target):
+        parser.error("predict needs --id and --target, or a saved fit with --load")
     if sys.stdout is None:
         print("gpucp: error: stdout is closed", file=sys.stderr)
         return 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
 from argparse import Namespace
 from contextlib import nullcontext
@@ -12,10 +13,14 @@ from typing import TYPE_CHECKING, Any
 import gpucp
 from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
+from gpucp.cli.parser import build_parser
+from gpucp.errors import InputError
 from gpucp.io.output import check_output, check_table_output, write_table
 
 if TYPE_CHECKING:
     from gpucp.studies import StudyResult
+
+NO_BANDS = {"wave": "A walk has no waves.", "class": "A numeric target has no classes."}
 
 
 def info(options: Namespace) -> None:
@@ -34,27 +39,50 @@ def sample(options: Namespace) -> None:
     columns = drawn.respondents() if everyone else drawn.columns()
     write_table(columns, options.out)
     _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
-    _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.graph.device.name}.")
+    _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.device.name}.")
 
 
 def predict(options: Namespace) -> None:
     check_table_output(options.out, inputs.input_files(options))
-    estimator: Any = inputs.estimator_of(options)
-    table = inputs.table_of(options)
-    drawn = inputs.sample_of(options, table)
-    estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
-    result = estimator.predict_set() if estimator.classifies else estimator.predict_interval()
+    check_output(options.save, inputs.input_files(options))
+    if options.save and options.out and os.path.realpath(options.save) == os.path.realpath(options.out):
+        raise InputError("--save and --out must be different files")
+    estimator, asked = _fit(options) if options.load is None else _load(options)
+    result = (estimator.predict_set if estimator.classifies else estimator.predict_interval)(**asked)
     write_table(result.columns(), options.out)
-    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
     # Where the table took stdout, the words stay out of it.
     print(result.guarantee, file=sys.stdout if options.out else sys.stderr)
     _note(*result.details, f"Device: {result.device}.")
 
 
+def _fit(options: Namespace) -> tuple[Any, dict[str, Any]]:
+    estimator, table = inputs.estimator_of(options), inputs.table_of(options)
+    drawn = inputs.sample_of(options, table)
+    estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
+    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
+    if options.save is not None:
+        estimator.save(options.save)
+        _note(f"Saved the fit to {options.save}.")
+    return estimator, {}
+
+
+def _load(options: Namespace) -> tuple[Any, dict[str, Any]]:
+    """The saved fit, and what to ask of it: the rows of --nodes, or else its own nodes."""
+    inputs.refuse_settings_beside_load(options, build_parser().parse_args(["predict"]))
+    estimator, asked = gpucp.load(options.load, trust=options.trust), {"confidence_level": inputs.levels_of(options)}
+    if options.nodes is None and options.id is None and options.edges is None:
+        return estimator, asked
+    if options.nodes is None or options.id is None:
+        raise InputError("new nodes need --nodes and --id")
+    graph = None if options.edges is None else inputs.graph_of(options)
+    _note(*_dropped(graph))
+    return estimator, asked | {"X": inputs.table_of(options), "ids": options.id, "graph": graph}
+
+
 def study(options: Namespace) -> None:
     _check_report(options, inputs.input_files(options))
     estimators, designs, table = inputs.estimators_of(options), inputs.designs_of(options), inputs.table_of(options)
-    graph = inputs.graph_for(options, designs, table)
+    graph = inputs.graph_of(options)
     with _cluster(options.scheduler) as client:
         result = gpucp.study(
             graph, table, options.target, designs, estimators, options.replicates,
@@ -99,7 +127,6 @@ def reproduce(options: Namespace) -> None:
 
 
 def doctor(options: Namespace) -> None:
-    import os
     from importlib.metadata import version
 
     print(f"gpucp {gpucp.__version__}, Python {sys.version.split()[0]}, NumPy {version('numpy')}")
@@ -115,7 +142,9 @@ def doctor(options: Namespace) -> None:
     print(f"Using {device.name}, with {device.free_memory() / 1e9:.1f} GB free, because {reason}.")
 
 
-def _dropped(graph: gpucp.Graph) -> list[str]:
+def _dropped(graph: gpucp.Graph | None) -> list[str]:
+    if graph is None:
+        return []
     counts = {"self-loop": graph.dropped_self_loops, "repeated edge": graph.dropped_repeats}
     dropped = " and ".join(f"{count:,} {name}{'s' * (count > 1)}" for name, count in counts.items() if count)
     reversed_too = graph.dropped_repeats and not graph.directed
@@ -141,17 +170,20 @@ def _check_report(options: Namespace, sources: list[str]) -> None:
 
 
 def _show_study(options: Namespace, result: StudyResult, title: str, **facts: Any) -> None:
-    from gpucp.studies.summary import render_rows
+    from gpucp.plots.tables import render_rows
 
-    rows, bands = result.rows(), {"degree": result.degree_rows(), "wave": result.wave_rows()}
+    rows, bands = (
+        result.rows(),
+        {"degree": result.degree_rows(), "wave": result.wave_rows(), "class": result.class_rows()},
+    )
     if options.json:
         run = {"replicates": options.replicates, "device": result.device, "random_state": result.random_state}
-        tables = {"rows": rows, "by_degree": bands["degree"], "by_wave": bands["wave"]}
+        tables = {"notes": result.notes, "rows": rows} | {f"by_{kind}": table for kind, table in bands.items()}
         _print_json((rows[0] if len(rows) == 1 else {}) | run | facts | tables)
     else:
         print(result)
         if options.by:
-            print(f"\n{render_rows(bands[options.by]) if bands[options.by] else 'A walk has no waves.'}")
+            print(f"\n{render_rows(bands[options.by]) if bands[options.by] else NO_BANDS[options.by]}")
     if options.report is not None:
         result.report(options.report, title)
         _note(f"Wrote {options.report}.")

@@ -11,17 +11,20 @@ from gpucp.cli.flags import flag
 from gpucp.conformal.classifier import ConformalClassifier
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.regressor import ConformalRegressor
-from gpucp.conformal.scores import CLASS_SCORES, REGRESSION_SCORES
-from gpucp.designs.design import Design, Ego, RandomWalk, Snowball, Uniform
+from gpucp.conformal.set_scores import SetScore
+from gpucp.designs.design import Design
+from gpucp.designs.ego import Ego
 from gpucp.designs.sample import Sample
+from gpucp.designs.snowball import Snowball
+from gpucp.designs.uniform import Uniform
+from gpucp.designs.walk import RandomWalk
 from gpucp.errors import InputError, check_choice
 from gpucp.graph.graph import Graph
 from gpucp.io.graphs import read_graph
 from gpucp.io.tables import read_table
+from gpucp.models.named import MODELS
 from gpucp.models.predictions import Predictions
-from gpucp.tables.join import with_table_nodes
 
-MODELS = ("linear", "spline", "forest")
 GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight")
 # The options that each kind of sample takes.
 OPTIONS = {
@@ -42,7 +45,7 @@ NEEDED: dict[str, list[tuple[str, ...]]] = {
     "uniform": [],
 }
 IMPLIED_DESIGN = {"trace": "walk", "survey": "snowball", "crawl": "walk"}
-INPUT_FILES = ("edges", "nodes", "trace", "survey", "crawl", "referral_graph")
+INPUT_FILES = ("edges", "nodes", "trace", "survey", "crawl", "referral_graph", "load")
 
 
 def input_files(options: Namespace) -> list[str]:
@@ -92,21 +95,13 @@ def designs_of(options: Namespace) -> list[Design]:
     return designs
 
 
-def graph_for(options: Namespace, designs: list[Design], table: Any) -> Graph:
-    """The graph. "Every node" includes the nodes that are in the table and on no edge."""
-    graph = graph_of(options)
-    if table is not None and all(isinstance(design, Uniform) and design.size is None for design in designs):
-        return with_table_nodes(graph, table, None, options.id)
-    return graph
-
-
 def sample_of(options: Namespace, table: Any = None) -> Sample:
     for name in ("design", "rule", "root"):
         _only_one(options, name)
     kind = next((kind for kind in IMPLIED_DESIGN if getattr(options, kind, None) is not None), None)
     if kind is None:
         designs = designs_of(options)
-        return designs[0].sample(graph_for(options, designs, table), options.random_state)
+        return designs[0].sample(graph_of(options), options.random_state)
 
     if options.design not in (None, [IMPLIED_DESIGN[kind]]):
         raise InputError(f"--{kind} is a {IMPLIED_DESIGN[kind]} design, not --design {','.join(options.design)}")
@@ -143,12 +138,11 @@ def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample
         raise InputError(str(error).replace(UNNAMED_TABLE, options.survey, 1)) from error
 
 
-def estimators_of(options: Namespace) -> list[ConformalEstimator[Any]]:
-    scores = options.score or ["lac" if options.classify else "absolute"]
-    classifies = options.classify or scores[0] in CLASS_SCORES
-    for score in scores:
-        check_choice("--score", score, CLASS_SCORES if classifies else REGRESSION_SCORES)
-    settings = _given(
+def estimators_of(options: Namespace) -> list[ConformalEstimator]:
+    of_classes = _given(options, ("classes", "per_class"))
+    classifies = options.classify or bool(of_classes) or (options.score or [""])[0] in SetScore.by_name()
+    scores = [{"score": score} for score in options.score or ()] or [{}]
+    settings = of_classes | _given(
         options, ("degree", "embedding", "neighbor_covariates", "neighbor_labels", "groups", "train_size")
     )
     if _given(options, ("min_value", "max_value")):
@@ -156,19 +150,33 @@ def estimators_of(options: Namespace) -> list[ConformalEstimator[Any]]:
             raise InputError("--min-value and --max-value are for a numeric target, not for classes")
         settings["bounds"] = (options.min_value, options.max_value)
     kind = ConformalClassifier if classifies else ConformalRegressor
-    levels = options.confidence[0] if len(options.confidence) == 1 else options.confidence
-    estimators: list[ConformalEstimator[Any]] = [
-        kind(model, levels, score=score, random_state=options.random_state, **settings)
+    levels = "0.9" if options.confidence is None else levels_of(options)
+    estimators: list[ConformalEstimator] = [
+        kind(model, levels, **score, random_state=options.random_state, **settings)
         for model, score in product(_models(options, classifies), scores)
     ]
-    estimators[0].levels()  # a wrong level is refused before any file is read
+    for estimator in estimators:
+        estimator.pipeline()  # a wrong setting is refused before any file is read
     return estimators
 
 
-def estimator_of(options: Namespace) -> ConformalEstimator[Any]:
+def estimator_of(options: Namespace) -> ConformalEstimator:
     _only_one(options, "model")
     _only_one(options, "score")
     return estimators_of(options)[0]
+
+
+def refuse_settings_beside_load(options: Namespace, defaults: Namespace) -> None:
+    """A saved fit has its design, target and model."""
+    free = {*GRAPH_OPTIONS, "load", "trust", "nodes", "id", "confidence", "out", "device"}
+    if fixed := [
+        name for name, value in vars(options).items() if name not in free and value != getattr(defaults, name)
+    ]:
+        raise InputError(f"{flag(fixed[0])} does not apply to --load: the saved fit has its own settings")
+
+
+def levels_of(options: Namespace) -> Any:
+    return options.confidence[0] if options.confidence and len(options.confidence) == 1 else options.confidence
 
 
 def _models(options: Namespace, classifies: bool) -> list[Any]:

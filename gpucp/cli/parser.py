@@ -20,6 +20,8 @@ EXAMPLES = {
         f"gpucp predict edges.csv {DATA} --design walk --trace trace.csv --model forest --score log",
         "gpucp predict --survey survey.csv --id id --recruiter recruiter --target smokes --classify",
         f"gpucp predict --crawl log.csv {DATA}",
+        f"gpucp predict edges.csv {DATA} --design uniform --save views.fit",
+        "gpucp predict edges.csv --load views.fit --nodes new.csv --id id",
     ],
     "study": [
         f"gpucp study edges.csv {DATA} --design snowball --n-seeds 10 --hops 2 --referrals 5",
@@ -76,6 +78,10 @@ def build_parser() -> Parser:
     )
     field.add_argument("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
     _add_estimator(predict)
+    saved = predict.add_argument_group("saved fits").add_argument
+    saved("--save", metavar="FILE", help="also write the fit to this file")
+    saved("--load", type=_input, metavar="FILE", help="predict the rows of --nodes from a saved fit, without refitting")
+    saved("--trust", action="store_true", help="with --load: allow a fit that holds code, such as your own estimator")
     _add_out(predict)
 
     study = command("study", "measure coverage and width over many replicates; lists such as a,b are compared")
@@ -118,8 +124,8 @@ def _add_graph(parser: Any, required: bool = True) -> None:
 def _add_data(parser: Any, needs_nodes: bool) -> None:
     add = parser.add_argument_group("node table").add_argument
     add("--nodes", required=needs_nodes, type=_input, metavar="FILE", help="CSV or Parquet, with a row for each node")
-    add("--id", required=True, metavar="COLUMN", help="the node ids")
-    add("--target", required=True, metavar="COLUMN", help="what to predict; empty where it is unknown")
+    add("--id", required=needs_nodes, metavar="COLUMN", help="the node ids")
+    add("--target", required=needs_nodes, metavar="COLUMN", help="what to predict; empty where it is unknown")
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
 
 
@@ -162,7 +168,9 @@ def _add_estimator(parser: Any) -> None:
     add("--trained-on", metavar="COLUMN", help="with --predictions: true for the nodes that their model has seen")
     add("--score", type=_names, metavar="NAME", help="absolute (default), log, normalised or cqr; lac or aps")
     add("--classify", action="store_true", help="the target is a class label: give sets")
-    add("--confidence", type=_names, default=["0.9"], metavar="LEVEL", help="one or several levels (default 0.9)")
+    add("--classes", type=_names, metavar="A,B", help="every class that a node can have")
+    add("--per-class", action=argparse.BooleanOptionalAction, help="calibrate each class by itself (default: yes)")
+    add("--confidence", type=_names, metavar="LEVEL", help="one or several levels (default 0.9)")
     add("--degree", action="store_true", help="add the degree as a feature")
     add("--embedding", type=int, default=0, metavar="D", help="add a D-dimensional RDPG embedding")
     add("--neighbor-covariates", action="store_true", help="add the neighbours' mean covariates")
@@ -180,7 +188,7 @@ def _add_out(parser: Any) -> None:
 def _add_study_output(parser: Any) -> Any:
     group = parser.add_argument_group("study")
     group.add_argument("--replicates", type=int, default=1000, metavar="N", help="default 1000")
-    group.add_argument("--by", choices=("degree", "wave"), help="also print coverage and width by this")
+    group.add_argument("--by", choices=("degree", "wave", "class"), help="also print coverage and width by this")
     group.add_argument("--json", action="store_true", help="print JSON")
     group.add_argument("--report", metavar="FILE", help="write plots and tables to one HTML file")
     return group

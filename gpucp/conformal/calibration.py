@@ -1,81 +1,79 @@
-"""Calibration scores, and which of them judge each test node: its replicate's, within its group."""
+"""Calibration scores, and which of them judge each test node: its replicate's, within its group and stratum."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 
-from gpucp.backend import Array
+from gpucp.backend import Array, device_of
 from gpucp.backend.ragged import Ragged
-from gpucp.conformal.quantiles import lower_quantiles, p_values, thresholds, weighted_thresholds
-from gpucp.designs.data import Population
-from gpucp.designs.folds import Fold, Folds, Members
-from gpucp.designs.walk_folds import Walks
-
-DEGREE_QUARTILES = [Fraction(quarter, 4) for quarter in (1, 2, 3)]
+from gpucp.backend.state import stored
+from gpucp.conformal.quantiles import p_values, thresholds, weighted_thresholds
 
 
+@stored("tests")
 @dataclass(frozen=True)
-class FoldGroups:
-    """The group, below `count`, of each calibration node and each test node."""
+class Tests:
+    """Where test nodes stand among the calibration scores."""
 
-    calibration: Array
-    test: Array
-    count: int
+    # For each node, or for each node and class.
+    segments: Array
+    # One array for each of the calibration's weightings.
+    weights: Sequence[Array | None] = (None,)
+    # Nodes for which nothing is ruled out.
+    unsupported: Array | None = None
 
 
+@stored("calibration")
 @dataclass(frozen=True)
 class Calibration:
     scores: Ragged
-    weights: Array | None
-    test_segments: Array
-    test_weights: Array | None
+    # Where it is in doubt which weighting is right, a node gets the largest of their thresholds.
+    weights: Sequence[Array | None] = (None,)
 
     @classmethod
-    def of(cls, scores: Array, folds: Folds, groups: FoldGroups | None) -> Calibration:
-        nodes, weights, test_segments = folds.calibration.nodes, folds.calibration.weights, folds.test.nodes.segments()
-        if groups is None:
-            return cls(nodes.with_values(scores), weights, test_segments, folds.test.weights)
-        xp = nodes.device.xp
-        segments = nodes.segments().astype(np.int64) * groups.count + groups.calibration
+    def of(cls, scores: Ragged, weights: Sequence[Array | None], cells: Array | None, n_cells: int) -> Calibration:
+        """`cells` cuts each replicate's scores into `n_cells` segments."""
+        if cells is None:
+            return cls(scores, weights)
+        xp = scores.device.xp
+        segments = scores.segments().astype(np.int64) * n_cells + cells
         order = xp.argsort(segments, kind="stable")
-        offsets = xp.searchsorted(segments.take(order), xp.arange(len(nodes) * groups.count + 1))
-        return cls(
-            Ragged(offsets, scores.take(order)), None if weights is None else weights.take(order),
-            (test_segments * groups.count + groups.test).astype(np.int32), folds.test.weights,
-        )  # fmt: skip
+        offsets = xp.searchsorted(segments.take(order), xp.arange(len(scores) * n_cells + 1))
+        return cls(Ragged(offsets, scores.values.take(order)), [w if w is None else w.take(order) for w in weights])
 
-    def thresholds(self, levels: Sequence[Fraction]) -> Array:
-        """A row per test node and a column per level."""
-        if self.weights is None or self.test_weights is None:
-            return thresholds(self.scores, levels).take(self.test_segments, axis=0)
-        return weighted_thresholds(self.scores, self.weights, levels, self.test_weights, self.test_segments)
+    def thresholds(self, tests: Tests, levels: Sequence[Fraction]) -> Array:
+        """The shape of the tests' segments, then an axis of levels."""
 
-    def p_values(self, test_scores: Array) -> Array:
-        return p_values(self.scores, self.weights, test_scores, self.test_weights, self.test_segments)
+        def under(weights: Array | None, test_weights: Array | None, segments: Array) -> Array:
+            if weights is None or test_weights is None:
+                return thresholds(self.scores, levels).take(segments, axis=0)
+            return weighted_thresholds(self.scores, weights, levels, test_weights, segments)
 
+        return self._largest(tests, under, len(levels), np.inf)
 
-def fold_groups(by: str | None, population: Population, batch: Members | Walks, folds: Folds) -> FoldGroups | None:
-    """`by` is "wave", "degree", or None for the population's own groups, if it has any."""
-    calibration, test = folds.calibration, folds.test
-    if by == "degree":
-        # Members include the test nodes, so calibration and test nodes shape the bands alike.
-        reference = batch.nodes if isinstance(batch, Members) else calibration.nodes
-        cuts = lower_quantiles(reference.gather(population.degrees), DEGREE_QUARTILES)
+    def p_values(self, tests: Tests, scores: Array) -> Array:
+        """Of scores in the shape of the tests' segments."""
 
-        def band(fold: Fold) -> Array:
-            degrees = population.degrees.take(fold.nodes.values)
-            above: Array = degrees[:, None] > cuts.take(fold.nodes.segments(), axis=0)
-            return above.sum(axis=1)  # type: ignore[no-any-return]
+        def under(weights: Array | None, test_weights: Array | None, segments: Array) -> Array:
+            return p_values(self.scores, weights, scores.reshape(-1, 1), test_weights, segments)
 
-        return FoldGroups(band(calibration), band(test), len(DEGREE_QUARTILES) + 1)
-    if by == "wave" and isinstance(batch, Members):
-        count = int(batch.waves.max()) + 1 if len(batch.waves) else 1
-        return FoldGroups(batch.waves[calibration.positions], batch.waves[test.positions], count)
-    if population.groups is None:
-        return None
-    codes = population.groups.codes
-    return FoldGroups(codes.take(calibration.nodes.values), codes.take(test.nodes.values), population.groups.count)
+        return self._largest(tests, under, 1, 1.0)[..., 0]
+
+    def _largest(
+        self, tests: Tests, under: Callable[[Array | None, Array | None, Array], Array], width: int, unsupported: float
+    ) -> Array:
+        device, shape = device_of(tests.segments), tests.segments.shape
+        segments, found = tests.segments.reshape(-1), []
+        for weights, test_weights in zip(self.weights, tests.weights, strict=True):
+            if test_weights is not None and len(shape) > 1:
+                test_weights = device.asarray(device.xp.broadcast_to(test_weights[:, None], shape)).reshape(-1)
+            found.append(under(weights, test_weights, segments))
+        result: Array = reduce(device.xp.maximum, found).reshape(*shape, width)
+        if tests.unsupported is not None:
+            result = device.xp.where(tests.unsupported.reshape(-1, *[1] * len(shape)), unsupported, result)
+        return result

@@ -2,114 +2,131 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import KW_ONLY, dataclass, replace
+from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpucp.backend import Array, device_of
-from gpucp.backend.streams import Streams
+from gpucp.backend.state import stored
 from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.pipeline import Output
 from gpucp.conformal.results import Sets
-from gpucp.conformal.scores import CLASS_SCORES, class_scores
-from gpucp.designs.data import Population
-from gpucp.designs.folds import Folds
+from gpucp.conformal.set_scores import ClassScores, SetScore, own_columns
+from gpucp.conformal.strata import Strata, Stratifier, fewest_for
+from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
-from gpucp.features.network import FeatureRows
+from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
-from gpucp.models.external import as_model
-from gpucp.models.predictions import Join, Predictions
 from gpucp.tables.frames import host_values
-from gpucp.tables.join import NodeTable
 
 
-@dataclass(frozen=True)
-class ClassOutput:
-    likeliest: Array
-    scores: Array
-
-
+@stored("classifier")
 @dataclass(eq=False)
-class ConformalClassifier(ConformalEstimator[ClassOutput]):
+class ConformalClassifier(ConformalEstimator):
     """Split conformal prediction sets. The parameters are those of `ConformalRegressor`, except:
 
     score: "lac", for the smallest sets, or "aps", whose coverage is more even.
-    classes: every class that a node can have, in order, where the labelled nodes do not show them all.
+    per_class: calibrate each class by itself, so that rare ones are covered too. Those too rare share a threshold.
+    classes: every class that a node can have, in order. Without it a set can say "or a class not seen".
     """
 
     _: KW_ONLY
-    score: str = "lac"
+    score: Any = "lac"
+    per_class: bool = True
     classes: Any = None
 
-    scores = CLASS_SCORES
+    score_kind = SetScore
     classifies = True
 
-    def predict_set(self, confidence_level: Any = None) -> Sets:
-        """Sets, with a p-value for each class, for the unlabelled nodes that the design covers."""
-        thresholds, levels = self._fitted_thresholds(confidence_level)
-        included = self.output_.scores[:, :, None] <= thresholds[:, None, :]
+    def predict_set(
+        self, confidence_level: Any = None, *, X: Any = None, ids: Any = None, graph: Graph | None = None,
+        groups: Any = None,
+    ) -> Sets:  # fmt: skip
+        """Sets, with a p-value for each class. The arguments are as for `ConformalRegressor.predict_interval`."""
+        answer, levels = self._answer(X, ids, graph, groups), self._named_levels(confidence_level)
+        output, exact = answer.output, self.levels(confidence_level)
+        view, thresholds = cast(ClassScores, output.view), output.thresholds(exact)
+        included, infinite = _included(output, thresholds)
+        p_values = output.calibration.p_values(output.tests, view.of_class)
+        p_values[~_by_node(output, "plausible") & ~infinite.min(axis=1, keepdims=True)] = 0
+        if not isinstance(levels, tuple):
+            included = included[:, :, 0]
+        warnings = self._class_warnings(output, thresholds[~infinite.any(axis=1)], max(exact))
         return Sets(
-            self.nodes_, levels, self.guarantee_, int(np.isinf(thresholds).any(axis=1).sum()), self.device_,
-            self.classes_[self.output_.likeliest], self.classes_,
-            included if isinstance(levels, tuple) else included[:, :, 0], self.predict_p_values(),
+            answer.nodes, levels, replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings)),
+            int(infinite.any(axis=1).sum()), answer.device, self.classes_[view.likeliest], self.classes_,
+            included[:, :-1], p_values[:, :-1], included[:, -1] & self.has_unseen_,
         )  # fmt: skip
 
     def predict_p_values(self) -> Array:
         """A row for each of `nodes_` and a column for each of `classes_`."""
-        self._require_fit()
-        return self.calibration_.p_values(self.output_.scores)
+        return self.predict_set().p_values
 
-    def outcomes(self, output: ClassOutput, thresholds: Array, y: Array) -> tuple[Array, Array]:
-        sizes = (output.scores[:, :, None] <= thresholds[:, None, :]).sum(axis=1).astype(np.float64)
-        widths = device_of(y).xp.where(thresholds < np.inf, sizes, np.inf)
-        return _own_scores(output.scores, y)[:, None] <= thresholds, widths
+    def outcomes(self, output: Output, levels: Sequence[Fraction], y: Array) -> tuple[Array, Array]:
+        """A class that the replicate has not seen is covered by "or a class not seen", and adds nothing to a size."""
+        included, infinite = _included(output, output.thresholds(levels))
+        sizes = (included & _by_node(output, "seen")[:, :, None]).astype(np.float64).sum(axis=1)
+        return own_columns(included, y), device_of(y).xp.where(infinite, np.inf, sizes)
 
-    def _remember(self, table: NodeTable) -> None:
-        super()._remember(table)
-        self.classes_ = _classes(table)
+    def _class_warnings(self, output: Output, thresholds: Array, level: Fraction) -> list[str]:
+        strata, lines = cast(Strata, output.strata), []
+        pooled = self.classes_[(strata.of_class[0] == len(self.classes_))[:-1] & strata.seen[0, :-1]]
+        if len(pooled) > 1:
+            lines.append(f"Too rare to calibrate alone, and so covered only on average together: {name_some(pooled)}.")
+        always = self.classes_[(np.isinf(thresholds).any(axis=2).all(axis=0) & strata.plausible[0])[:-1]]
+        if len(thresholds) and len(always):
+            needed = f"at least {fewest_for(level):,} calibration nodes of a class"
+            lines.append(f"In every set, as ruling one out takes {needed}: {name_some(always)}.")
+        return lines
 
-    def _checked_table(self, table: NodeTable, graph: Graph) -> NodeTable:
+    def _stratifier(self) -> Stratifier:
+        return Stratifier(check_flag("per_class", self.per_class), self.classes is not None)
+
+    def _remember(self, data: NodeData) -> None:
+        self.classes_, self.has_unseen_ = np.asarray(data.classes), self.classes is None
+
+    def _checked(self, data: NodeData) -> NodeData:
         if self.classes is None:
-            return table
+            return data
         given: Any = sorted(self.classes, key=str) if isinstance(self.classes, Set) else self.classes
         classes = np.asarray(given, object).tolist() if host_values(given, "classes").ndim == 1 else []
         are_labels = all(isinstance(label, str | Real | np.bool_) and label == label for label in classes)
         if not classes or not are_labels or len(set(classes)) < len(classes):
-            raise InputError(f"classes must be a list of distinct labels, got {self.classes!r}")
-        seen = _classes(table).tolist()
+            raise InputError(f"classes must be a list of distinct labels, got {self.classes!r}", "classes")
+        seen = np.asarray(data.classes).tolist()
+        if all(isinstance(label, str) for label in classes):  # as the command gives them
+            classes = _retyped(classes, np.asarray(data.classes))
         if unknown := [label for label in seen if label not in classes]:
-            raise InputError(f"classes lacks {name_some(unknown)}, which the target has")
-        codes, known = table.y.copy(), ~np.isnan(table.y)
-        codes[known] = np.array([classes.index(label) for label in seen])[table.y[known].astype(np.int64)]
-        return replace(table, y=codes, classes=np.array(classes))
-
-    def _given_columns(self, predictions: Predictions, table: NodeTable, join: Join) -> Array:
-        return predictions.class_columns(_classes(table), join)
-
-    def _neighbor_targets(self, population: Population, y: Array) -> Array:
-        indicators: Array = y[:, None] == population.device.xp.arange(len(_classes(population.table)))
-        return indicators.astype(np.float64)
-
-    def _score(
-        self, population: Population, folds: Folds, rows: FeatureRows, streams: Streams
-    ) -> tuple[Array, ClassOutput]:
-        if isinstance(self.model, Predictions):
-            calibration, test = rows.calibration.values, rows.test.values
-        else:
-            labels = population.y.take(folds.train.nodes.values).astype(np.int32)
-            fitted = as_model(self.model).fit_classes(rows.train, labels, len(_classes(population.table)), streams)
-            calibration, test = fitted.predict(rows.calibration), fitted.predict(rows.test)
-        nodes = folds.calibration.nodes
-        scores = _own_scores(class_scores(self.score, calibration, nodes, streams), population.y.take(nodes.values))
-        return scores, ClassOutput(test.argmax(axis=1), class_scores(self.score, test, folds.test.nodes, streams))
+            raise InputError(f"classes lacks {name_some(unknown)}, which the target has", "classes")
+        codes, known = data.target.copy(), ~np.isnan(data.target)
+        codes[known] = np.array([classes.index(label) for label in seen])[data.target[known].astype(np.int64)]
+        return replace(data, target=codes, classes=np.array(classes))
 
 
-def _classes(table: NodeTable) -> Array:
-    return np.asarray(table.classes)
+ConformalClassifier.__module__ = "gpucp"  # the name under which it is pickled
 
 
-def _own_scores(scores: Array, y: Array) -> Array:
-    own: Array = scores.reshape(-1).take(device_of(y).xp.arange(len(y)) * scores.shape[1] + y.astype(np.int64))
-    return own
+def _retyped(names: list[str], seen: Array) -> list[Any]:
+    """Classes given as text, in the type of the target's if they all read as one."""
+    if seen.dtype == bool and {name.lower() for name in names} <= {"true", "false"}:
+        return [name.lower() == "true" for name in names]
+    if seen.dtype.kind in "iu" and all(name.removeprefix("-").isdecimal() for name in names):
+        return [int(name) for name in names]
+    return names
+
+
+def _included(output: Output, thresholds: Array) -> tuple[Array, Array]:
+    """Whether each node's set holds each class at each level, and whether it rules nothing out at each level."""
+    plausible = _by_node(output, "plausible")[:, :, None]
+    infinite = device_of(thresholds).xp.where(plausible, thresholds, np.inf).min(axis=1) == np.inf
+    conforming = cast(ClassScores, output.view).of_class[:, :, None] <= thresholds
+    return conforming & (plausible | infinite[:, None, :]), infinite
+
+
+def _by_node(output: Output, field: str) -> Array:
+    by_node: Array = getattr(output.strata, field).take(output.replicates, axis=0)
+    return by_node

@@ -2,34 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from gpucp.backend import Array, device_of
-from gpucp.backend.streams import Streams
+from gpucp.backend.state import stored
 from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.interval_scores import Band, IntervalScore
+from gpucp.conformal.pipeline import Output
 from gpucp.conformal.results import Intervals
-from gpucp.conformal.scores import REGRESSION_SCORES, Band, fit_band, from_model_scale, given_band, to_model_scale
-from gpucp.designs.data import Population
-from gpucp.designs.folds import Folds
+from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
-from gpucp.features.network import FeatureRows
 from gpucp.graph.graph import Graph
-from gpucp.models.external import as_model
-from gpucp.models.predictions import Join, Predictions
 from gpucp.tables.frames import host_values
-from gpucp.tables.join import NodeTable
 
 
-def _fits_float(number: Any) -> bool:
-    return not isinstance(number, int) or number.bit_length() < 1024
-
-
+@stored("regressor")
 @dataclass(eq=False)
-class ConformalRegressor(ConformalEstimator[Band]):
+class ConformalRegressor(ConformalEstimator):
     """Split conformal intervals that respect the design of the sample.
 
     model: `Linear()` by default, `Spline()`, `Forest()`, any scikit-learn regressor, or `Predictions`.
@@ -43,70 +38,59 @@ class ConformalRegressor(ConformalEstimator[Band]):
     """
 
     _: KW_ONLY
-    score: str = "absolute"
+    score: Any = "absolute"
     bounds: tuple[float | None, float | None] | None = None
 
-    scores = REGRESSION_SCORES
+    score_kind = IntervalScore
     classifies = False
 
-    def predict_interval(self, confidence_level: Any = None) -> Intervals:
-        """Intervals for the unlabelled nodes that the design covers, at the fitted level or at others."""
-        thresholds, levels = self._fitted_thresholds(confidence_level)
-        lower, upper = _limits(self.output_, thresholds, self.score_, self.bounds_)
-        prediction = np.clip(from_model_scale(self.score_, self.output_.centre), *self.bounds_)
+    def predict_interval(
+        self, confidence_level: Any = None, *, X: Any = None, ids: Any = None, graph: Graph | None = None,
+        groups: Any = None,
+    ) -> Intervals:  # fmt: skip
+        """Intervals for the unlabelled nodes that the design covers, at the fitted level or at others.
+
+        With X or `ids`, they are for those rows instead, without a refit. `graph` must hold these nodes where the
+        design or the features need their ties, and `groups` their groups where the fit's were given as values.
+        """
+        answer, levels = self._answer(X, ids, graph, groups), self._named_levels(confidence_level)
+        band, thresholds = cast(Band, answer.output.view), answer.output.thresholds(self.levels(confidence_level))
+        lower, upper = (np.clip(limit, *self.bounds_) for limit in band.limits(thresholds))
         if not isinstance(levels, tuple):
             lower, upper = lower[:, 0], upper[:, 0]
-        n_infinite = int(np.isinf(thresholds).any(axis=1).sum())
-        return Intervals(self.nodes_, levels, self.guarantee_, n_infinite, self.device_, prediction, lower, upper)
+        n_infinite, prediction = int(np.isinf(thresholds).any(axis=1).sum()), np.clip(band.predictions(), *self.bounds_)
+        return Intervals(answer.nodes, levels, answer.guarantee, n_infinite, answer.device, prediction, lower, upper)
 
-    def outcomes(self, output: Band, thresholds: Array, y: Array) -> tuple[Array, Array]:
-        lower, upper = _limits(output, thresholds, self.score, self._bounds())
-        xp = device_of(y).xp
+    def outcomes(self, output: Output, levels: Sequence[Fraction], y: Array) -> tuple[Array, Array]:
+        xp, thresholds = device_of(y).xp, output.thresholds(levels)
+        lower, upper = (xp.clip(limit, *self._bounds()) for limit in cast(Band, output.view).limits(thresholds))
         # Bounds can make the interval of an infinite threshold finite, but it still says nothing.
         uninformative = xp.isinf(thresholds) | xp.isinf(upper)
         widths = xp.where(uninformative, np.inf, upper - xp.where(uninformative, 0, lower))
         return (lower <= y[:, None]) & (y[:, None] <= upper), widths
 
-    def _remember(self, table: NodeTable) -> None:
-        super()._remember(table)
-        self.score_, self.bounds_ = self.score, self._bounds()
+    def _remember(self, data: NodeData) -> None:
+        self.bounds_ = self._bounds()
 
     def _bounds(self) -> tuple[float, float]:
         given: Any = (None, None) if self.bounds is None else self.bounds
         is_pair = host_values(given, "bounds").shape == (2,)
         if is_pair and all(bound is None or (isinstance(bound, Real) and _fits_float(bound)) for bound in given):
             least, greatest = -np.inf if given[0] is None else given[0], np.inf if given[1] is None else given[1]
-            if least < greatest:
-                return float(least), float(greatest)
-        raise InputError(f"bounds must be (least, greatest), either of them None, got {self.bounds!r}")
+            if not least < greatest:
+                raise InputError(f"bounds must be in rising order, got {least} and {greatest}", "bounds")
+            return float(least), float(greatest)
+        raise InputError(f"bounds must be (least, greatest), either of them None, got {self.bounds!r}", "bounds")
 
-    def _checked_table(self, table: NodeTable, graph: Graph) -> NodeTable:
+    def _checked(self, data: NodeData) -> NodeData:
         least, greatest = self._bounds()
-        if len(outside := np.flatnonzero((table.y < least) | (table.y > greatest))):
-            raise InputError(f"the target is outside the bounds {self.bounds} at node {name_some(graph.ids[outside])}")
-        if self.score == "log" and len(negative := np.flatnonzero(table.y < 0)):
-            raise InputError(f"the log score needs a target of 0 or more, unlike node {name_some(graph.ids[negative])}")
-        return table
-
-    def _given_columns(self, predictions: Predictions, table: NodeTable, join: Join) -> Array:
-        return predictions.regression_columns(self.score, join)
-
-    def _neighbor_targets(self, population: Population, y: Array) -> Array:
-        return to_model_scale(self.score, y)[:, None]
-
-    def _score(self, population: Population, folds: Folds, rows: FeatureRows, streams: Streams) -> tuple[Array, Band]:
-        train_y, calibration_y = (
-            to_model_scale(self.score, population.y.take(fold.nodes.values))
-            for fold in (folds.train, folds.calibration)
-        )
-        if isinstance(self.model, Predictions):
-            return given_band(self.score, rows.calibration).scores(calibration_y), given_band(self.score, rows.test)
-        band = fit_band(self.score, as_model(self.model), rows.train, train_y, float(self.levels()[0]), streams)
-        return band(rows.calibration).scores(calibration_y), band(rows.test)
+        if len(outside := data.node_ids.values[(data.target < least) | (data.target > greatest)]):
+            raise InputError(f"the target is outside the bounds {self.bounds} at node {name_some(outside)}")
+        return data
 
 
-def _limits(band: Band, thresholds: Array, score: str, bounds: tuple[float, float]) -> tuple[Array, Array]:
-    lower, upper = (
-        device_of(limit).xp.clip(from_model_scale(score, limit), *bounds) for limit in band.limits(thresholds)
-    )
-    return lower, upper
+ConformalRegressor.__module__ = "gpucp"  # the name under which it is pickled
+
+
+def _fits_float(number: Any) -> bool:
+    return not isinstance(number, int) or number.bit_length() < 1024

@@ -10,6 +10,10 @@ import numpy as np
 from gpucp.backend import Array
 from gpucp.conformal.guarantee import Guarantee
 from gpucp.display import Tabular
+from gpucp.plots.intervals import plot_intervals
+from gpucp.tables.join import values_for
+
+UNSEEN = "or a class not seen"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,11 +38,17 @@ class Prediction(Tabular):
         return self.fit.statement(self._levels(), self.noun)
 
     @property
+    def caveats(self) -> list[str]:
+        """Whatever changes that promise, a line each. They are printed with it."""
+        return self.fit.caveats(self._levels(), self.n_infinite)
+
+    @property
     def details(self) -> list[str]:
-        return self.fit.details(self._levels(), self.n_infinite)
+        """The caveats, then what the fit used and what it left."""
+        return [*self.caveats, *self.fit.facts()]
 
     def title(self) -> str:
-        return self.guarantee
+        return "\n".join([self.guarantee, *self.caveats])
 
     def _levels(self) -> tuple[float, ...]:
         return self.confidence_level if isinstance(self.confidence_level, tuple) else (self.confidence_level,)
@@ -61,10 +71,9 @@ class Intervals(Prediction):
         return {"node": self.nodes, "prediction": self.prediction, **self._by_level(lower=self.lower, upper=self.upper)}
 
     def plot(self, truth: Any = None, ax: Any = None) -> Any:
-        """The intervals in the order of their predictions, against the true values in the order of `nodes`."""
-        from gpucp.plots.figures import plot_intervals
-
-        return plot_intervals(self, truth, ax)
+        """The intervals in the order of their predictions, against true values: by id, or in the order of `nodes`."""
+        known = np.full(len(self), np.nan) if truth is None else values_for(self.nodes, truth, "truth").numbers
+        return plot_intervals(self.prediction, self.lower, self.upper, self._levels(), known, ax)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,16 +83,20 @@ class Sets(Prediction):
     classes: Array
     included: Array
     p_values: Array
+    # Whether the set also says "or a class not seen".
+    unseen: Array
 
     noun = "set"
 
     def columns(self) -> dict[str, Array]:
-        sets = {name: self._spell(included) for name, included in self._by_level(set=self.included).items()}
+        included = np.concatenate([self.included, self.unseen[:, None]], axis=1)
+        sets = {name: self._spell(each) for name, each in self._by_level(set=included).items()}
         p_values = {f"p_{label}": self.p_values[:, i] for i, label in enumerate(self.classes.tolist())}
         return {"node": self.nodes, "prediction": self.prediction, **sets, **p_values}
 
     def _spell(self, included: Array) -> Array:
         """Each set as "{a|b}", spelled once per distinct set."""
         patterns, which = np.unique(included, axis=0, return_inverse=True)
-        spelled = ["{" + "|".join(map(str, self.classes[pattern].tolist())) + "}" for pattern in patterns]
+        labels = np.array([*map(str, self.classes.tolist()), UNSEEN], object)
+        spelled = ["{" + "|".join(labels[pattern]) + "}" for pattern in patterns]
         return np.array(spelled, object)[which.reshape(-1)]

@@ -8,64 +8,90 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Device, to_host
+from gpucp.backend import Array, Device, get_device, to_host
 from gpucp.backend.ragged import Ragged
-from gpucp.designs.data import Population, Status
-from gpucp.designs.design import check_undirected
+from gpucp.backend.state import stored
+from gpucp.designs.data import NodeData, Status
+from gpucp.designs.folds import Fold, Split
+from gpucp.designs.promise import Promise, Reach
 from gpucp.designs.sample import Sample
-from gpucp.designs.walk_folds import RULES, Walks
+from gpucp.designs.walk import check_undirected
+from gpucp.designs.walk_folds import RULES, Walks, rule_weights
 from gpucp.errors import InputError, check_choice, check_count, name_some
 from gpucp.graph.graph import Graph, check_graph
 from gpucp.graph.lookup import are_edges
 from gpucp.io.tables import read_table
-from gpucp.models.predictions import join_values
 from gpucp.tables.frames import Frame, as_frame, listed
-from gpucp.tables.ids import NodeIds, encode
-from gpucp.tables.join import table_ids
+from gpucp.tables.ids import encode
+from gpucp.tables.join import Table
 from gpucp.tables.names import find_column
 
 # A column's name, or the names that it may have.
 Names = str | tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Crawled(Walks):
+    """Walks on a graph that nobody has."""
+
+    degree_column: str = "degree"
+
+    def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
+        promise = replace(self.promise(scope), nodes=f"new nodes like those that {scope} missed")
+        return ByReportedDegree(promise, self.rule, self.degree_column)
+
+
+@stored("by reported degree")
+@dataclass(frozen=True)
+class ByReportedDegree(Reach):
+    promise: Promise
+    rule: str
+    degree_column: str
+
+    def complete(self, data: NodeData) -> NodeData:
+        degrees = data.table.column(self.degree_column, "degree").numbers
+        return _with_degrees(data, degrees, self.degree_column, np.zeros(data.n_nodes, bool))
+
+    def admit(self, data: NodeData, nodes: Ragged) -> Fold:
+        degrees = data.degrees.take(nodes.values)
+        weights = rule_weights(self.rule, 1 / data.device.xp.maximum(degrees, 1e-300))
+        return Fold(nodes, weights=weights, unsupported={"no crawl reaches a node of degree 0": degrees == 0})
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Crawl(Sample):
-    degree_column: str
-    # On the host, by node index. NaN where none is known yet.
+    batch: Crawled
+    # As the log has them, by node index. NaN where it has none.
     degrees: Array
 
-    has_edges = False
-
-    def with_table(self, X: Any, y: Any, ids: Any) -> Crawl:
+    def beside(self, table: Table) -> Crawl:
         """The new nodes are those of the table, which also gives their degrees."""
-        if X is None:
-            raise InputError(f"a crawl needs a node table with the new nodes and their {self.degree_column!r}")
-        node_ids, (renumbered, _) = encode(self.graph.ids, table_ids(X, y, ids))
-        degrees = _degrees(node_ids, X, ids, as_frame(X).find(self.degree_column, "degree"))
-        degrees[renumbered] = np.where(np.isnan(self.degrees), degrees[renumbered], self.degrees)
-        graph = Graph.from_indices([], [], node_ids, device=self.graph.device.name)
-        walks: Any = self.batch
-        visits = walks.chains.gather(graph.device.asarray(renumbered))
-        return replace(self, graph=graph, batch=replace(walks, chains=visits), degrees=degrees)
+        if table.frame is None:
+            raise InputError(f"a crawl needs a node table with the new nodes and their {self.batch.degree_column!r}")
+        node_ids, (renumbered, _) = encode(self.node_ids, table.node_ids())
+        degrees = np.full(len(node_ids), np.nan)
+        degrees[renumbered] = self.degrees
+        batch = replace(self.batch, chains=self.batch.chains.gather(self.device.asarray(renumbered)))
+        return replace(self, node_ids=node_ids, batch=batch, degrees=degrees)
 
-    def with_reports(self, population: Population) -> Population:
-        visited = np.zeros(len(self.degrees), bool)
+    def bind(self, table: Table, classify: bool) -> NodeData:
+        data, column = super().bind(table, classify), self.batch.degree_column
+        degrees = np.where(np.isnan(self.degrees), data.table.column(column, "degree").numbers, self.degrees)
+        visited = np.zeros(len(degrees), bool)
         visited[to_host(self.batch.nodes.values)] = True
-        needed = visited | (to_host(population.status) == Status.UNLABELLED)
-        if (unknown := needed & np.isnan(self.degrees)).any():
-            raise InputError(f"{self.degree_column!r} is missing for node {name_some(self.graph.ids[unknown])}")
-        if (impossible := (self.degrees < 0) | (visited & (self.degrees == 0))).any():
-            raise InputError(
-                f"{self.degree_column!r} must be positive for node {name_some(self.graph.ids[impossible])}"
-            )
-        degrees, table = np.nan_to_num(self.degrees), population.table
-        population = replace(population, reported_degrees=population.device.asarray(degrees))
-        if (name := _optional_column(table.feature_names, self.degree_column)) is None:
-            return population
-        # As a covariate too, the degree must mean the same for visited and new nodes.
-        X = table.X.copy()
-        X[:, table.feature_names.index(name)] = degrees
-        return replace(population, table=replace(table, X=X), X=population.device.asarray(X))
+        return _with_degrees(data, degrees, column, visited)
+
+
+def _with_degrees(data: NodeData, degrees: Array, column: str, visited: Array) -> NodeData:
+    if (unknown := (visited | (data.host_status == Status.UNLABELLED)) & np.isnan(degrees)).any():
+        raise InputError(f"{column!r} is missing for node {name_some(data.node_ids.values[unknown])}")
+    if (impossible := (degrees < 0) | (visited & (degrees == 0))).any():
+        raise InputError(f"{column!r} must be positive for node {name_some(data.node_ids.values[impossible])}")
+    degrees, covariates = np.nan_to_num(degrees), data.covariates
+    # As a covariate too, the degree must mean the same for visited and new nodes.
+    if (name := _optional_column(covariates.encoder.names, column)) is not None:
+        covariates = covariates.with_column(name, degrees)
+    return replace(data, reported_degrees=degrees, covariates=covariates)
 
 
 def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "default", burn_in: int = 0) -> Sample:
@@ -76,7 +102,7 @@ def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "def
     check_undirected(check_graph(graph))
     frame, node, source = _open(log, node)
     nodes = graph.node_ids.locate(frame.native(node), source)
-    walks = _walks(frame, nodes, source, rule, burn_in, graph.device)
+    walks = Walks(*_chains(frame, nodes, source, burn_in, graph.device), check_choice("rule", rule, RULES))
     visits, chain = walks.chains.values, walks.chains.segments()
     jumps = np.flatnonzero(to_host((chain[1:] == chain[:-1]) & ~are_edges(graph, visits[:-1], visits[1:])))
     if len(jumps):
@@ -84,7 +110,7 @@ def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "def
         raise InputError(
             f"{source} is not a walk on this graph: it steps from {before} to {after}, which share no edge"
         )
-    return Sample(graph, walks, "the walk")
+    return Sample(graph.node_ids, graph, walks, "the walk")
 
 
 def read_crawl(
@@ -97,11 +123,13 @@ def read_crawl(
     """
     frame, node, source = _open(log, node)
     node_ids, (nodes,) = encode(frame.native(node), what=source)
-    graph = Graph.from_indices([], [], node_ids, device=device)
     degrees = np.full(len(node_ids), np.nan)
     if (logged := _optional_column(frame.names, degree)) is not None:
-        degrees = _degrees(node_ids, {name: frame.column(name) for name in (node, logged)}, node, logged)
-    return Crawl(graph, _walks(frame, nodes, source, rule, burn_in, graph.device), "the crawl", degree, degrees)
+        columns = Table.of({name: frame.column(name) for name in (node, logged)}, None, node)
+        degrees = columns.join(node_ids).column(logged, "degree").numbers
+    chains = _chains(frame, nodes, source, burn_in, get_device(device))
+    walks = Crawled(*chains, check_choice("rule", rule, RULES), degree_column=degree)
+    return Crawl(node_ids, None, walks, "the crawl", degrees)
 
 
 def _open(log: Any, node: Names) -> tuple[Frame, str, str]:
@@ -116,10 +144,6 @@ def _open(log: Any, node: Names) -> tuple[Frame, str, str]:
     return frame, find_column(frame.names, (present or names)[0], source), source
 
 
-def _degrees(node_ids: NodeIds, table: Any, ids: Any, column: str) -> Array:
-    return join_values(node_ids, table, column, ids, "degree").y.copy()
-
-
 def _optional_column(names: list[str], wanted: str) -> str | None:
     try:
         return find_column(names, wanted, "")
@@ -127,7 +151,7 @@ def _optional_column(names: list[str], wanted: str) -> str | None:
         return None
 
 
-def _walks(frame: Frame, nodes: Array, source: str, rule: str, burn_in: int, device: Device) -> Walks:
+def _chains(frame: Frame, nodes: Array, source: str, burn_in: int, device: Device) -> tuple[Ragged, int]:
     def ranks(wanted: str, default: Array) -> Array:
         if (name := _optional_column(frame.names, wanted)) is None:
             return default
@@ -149,4 +173,4 @@ def _walks(frame: Frame, nodes: Array, source: str, rule: str, burn_in: int, dev
     if sizes.min() < 2:
         raise InputError(f"{source}: every chain needs at least 2 visits after a burn-in of {burn_in}")
     chains = Ragged(device.asarray(np.r_[0, np.cumsum(sizes)], np.int64), device.asarray(nodes[kept], np.int32))
-    return Walks(chains, len(sizes), check_choice("rule", rule, RULES))
+    return chains, len(sizes)

@@ -1,19 +1,22 @@
-"""A graph's nodes with their covariates and targets, on the graph's device."""
+"""What is known of every node: its covariates and target, and the graph if there is one."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from zlib import crc32
 
 import numpy as np
 
 from gpucp.backend import Array, Device, to_host
-
-if TYPE_CHECKING:
-    from gpucp.graph.graph import Graph
-    from gpucp.tables.join import NodeTable
+from gpucp.errors import InputError, name_some
+from gpucp.graph.graph import Graph
+from gpucp.tables.encoded import Covariates
+from gpucp.tables.ids import NodeIds
+from gpucp.tables.join import NodeTable
+from gpucp.tables.matrix import Matrix
 
 SCALE_SAMPLE = 4096
 
@@ -27,54 +30,111 @@ class Status(IntEnum):
     TRAINED_ELSEWHERE = 3
 
 
-@dataclass(frozen=True)
-class Groups:
-    """A group below `count` for each node."""
-
-    codes: Array
-    count: int
-
-
 @dataclass(frozen=True, eq=False)
-class Population:
-    graph: Graph
+class NodeData:
+    """A table joined to the nodes. Its fields are on the host unless they say otherwise."""
+
     table: NodeTable
-    # The model's inputs: the covariates, or predictions made elsewhere.
-    X: Array
-    y: Array
-    status: Array
-    # Reported in the field, in place of the graph's.
+    device: Device
+    # None for a sample from the field.
+    graph: Graph | None
+    covariates: Covariates
+    # NaN where it is missing. With classes, positions among them.
+    target: Array
+    classes: Array | None = None
+    # In place of the graph's.
     reported_degrees: Array | None = None
-    groups: Groups | None = None
+    # The nodes whose target a model made elsewhere has seen.
+    trained_elsewhere: Array | None = None
+    # Other columns that a model or a grouping has joined, on the device.
+    columns: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def bind(cls, table: NodeTable, device: Device, graph: Graph | None, classify: bool = False) -> NodeData:
+        target = table.target(classify)
+        return cls(table, device, graph, table.covariates, target.numbers, target.classes)
 
     @property
-    def device(self) -> Device:
-        return self.graph.device
+    def node_ids(self) -> NodeIds:
+        return self.table.node_ids
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.node_ids)
+
+    @property
+    def n_classes(self) -> int:
+        return 0 if self.classes is None else len(self.classes)
+
+    def with_columns(self, **columns: Array) -> NodeData:
+        return replace(self, columns={**self.columns, **{name: self.device.asarray(v) for name, v in columns.items()}})
+
+    def require_graph(self, needing: str) -> Graph:
+        if self.graph is None:
+            raise InputError(f"{needing} needs the graph: pass graph=, with the new nodes in it", "graph=")
+        return self.graph
+
+    def require_rows(self, nodes: Array) -> None:
+        """Refuses sampled nodes that the table has no row for."""
+        if not self._has_every_row and not int(self.status.take(nodes).min() if len(nodes) else 1):
+            absent = np.unique(to_host(nodes)[~self.table.has_row[to_host(nodes)]])
+            raise InputError(f"the node table has no row for the sampled node {name_some(self.node_ids.take(absent))}")
+
+    @cached_property
+    def host_status(self) -> Array:
+        known = np.where(np.isnan(self.target), np.uint8(Status.UNLABELLED), np.uint8(Status.LABELLED))
+        status: Array = self.table.has_row * known
+        if self.trained_elsewhere is not None:
+            status[self.trained_elsewhere] = Status.TRAINED_ELSEWHERE
+        return status
+
+    # The rest is on the device.
+
+    @cached_property
+    def X(self) -> Matrix:
+        self.covariates.require_numbers()
+        return Matrix.of(self.covariates.numbers, self.device)
+
+    @cached_property
+    def y(self) -> Array:
+        return self.device.asarray(self.target)
+
+    @cached_property
+    def status(self) -> Array:
+        return self.device.asarray(self.host_status)
+
+    @cached_property
+    def labelled(self) -> Array:
+        return self.device.asarray(np.flatnonzero(self.host_status == Status.LABELLED), np.int32)
+
+    @property
+    def has_degrees(self) -> bool:
+        return self.graph is not None or self.reported_degrees is not None
 
     @cached_property
     def degrees(self) -> Array:
-        return self.graph.degrees.astype(np.float64) if self.reported_degrees is None else self.reported_degrees
-
-    @cached_property
-    def has_gaps(self) -> bool:
-        """Whether any covariate is missing."""
-        return bool(self.device.xp.isnan(self.X).sum())  # CuPy takes seconds to compile `any`
-
-    @cached_property
-    def has_every_row(self) -> bool:
-        return bool(self.table.has_row.all())
+        if self.reported_degrees is not None:
+            return self.device.asarray(self.reported_degrees)
+        return self.require_graph("the degree").degrees.astype(np.float64)
 
     @cached_property
     def volumes(self) -> Array:
         """The sum of the degrees in each component, by its label."""
-        sums: Array = self.device.xp.bincount(self.graph.components, weights=self.degrees)
+        sums: Array = self.device.xp.bincount(self.require_graph("a walk").components, weights=self.degrees)
         return sums
+
+    @cached_property
+    def keys(self) -> Array:
+        """32 bits of each node's id, for random draws that do not depend on which other nodes there are."""
+        ids = self.node_ids.values
+        if self.node_ids.are_text:
+            ids = np.array([int(text) % 2**32 if text.isdecimal() else crc32(text.encode()) for text in ids], np.int64)
+        return self.device.asarray(ids.astype(np.int32))
 
     @cached_property
     def bounded_target(self) -> Array:
         """The target squeezed into (-1, 1) around its median: a statistic that heavy tails cannot dominate."""
-        y = self.table.y
-        known = y[~np.isnan(y)]
+        known = self.target[~np.isnan(self.target)]
         some = known[:: len(known) // SCALE_SAMPLE + 1]
         centre = np.median(some)
         scale = np.median(np.abs(some - centre)) or np.abs(some - centre).max() or 1.0
@@ -83,15 +143,5 @@ class Population:
         return squeezed
 
     @cached_property
-    def labelled(self) -> Array:
-        nodes: Array = self.device.xp.flatnonzero(self.status == int(Status.LABELLED))
-        return nodes.astype(np.int32)
-
-    def without_covariates(self, left_out: Array) -> Population:
-        kept = np.flatnonzero(~left_out)
-        table = replace(self.table, X=self.table.X[:, kept], feature_names=[self.table.feature_names[i] for i in kept])
-        return replace(self, table=table, X=self.device.asarray(table.X))
-
-    def require_rows(self, nodes: Array) -> None:
-        if not self.has_every_row and bool((self.status.take(nodes) == int(Status.NO_ROW)).any()):
-            self.table.require_rows(np.unique(to_host(nodes)), self.graph.node_ids)
+    def _has_every_row(self) -> bool:
+        return bool(self.table.has_row.all())

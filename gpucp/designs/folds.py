@@ -1,30 +1,17 @@
-"""Samples of members, and their random split into training, calibration and test folds."""
+"""Training, calibration and test folds, and how a sample is to be split into them."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import IntEnum
 from numbers import Integral, Real
 from typing import Any, cast
 
-import numpy as np
-
-from gpucp.backend import Array, Device, Grid, team_for
+from gpucp.backend import Array
 from gpucp.backend.ragged import Ragged
-from gpucp.backend.streams import Streams
-from gpucp.designs.data import Population
 from gpucp.errors import MAX_COUNT, InputError, check_count
 
 DEFAULT_WALK_TESTS = 500
-
-
-class Role(IntEnum):
-    """The same values are in kernels/designs/folds.h."""
-
-    UNUSED = 0
-    TEST = 1
-    TRAIN = 2
-    CALIBRATE = 3
 
 
 @dataclass(frozen=True)
@@ -59,6 +46,9 @@ class Fold:
     # Where each node is in the batch's members. A walk has no members.
     positions: Array | None = None
     weights: Array | None = None
+    waves: Array | None = None
+    # Nodes for which the data supports no finite interval: a mask, under the words that say why and what would help.
+    unsupported: Mapping[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,50 +58,7 @@ class Folds:
     test: Fold
 
 
-@dataclass(frozen=True)
-class Members:
-    """A batch of samples whose members are exchangeable: rising node indices, and the wave of each.
-
-    Sample i equals sample i % period, where a period is given.
-    """
-
-    nodes: Ragged
-    waves: Array
-    period: int | None = None
-    # Shared by the estimators that a study compares on this batch.
-    label_free_features: dict[Any, Array] = field(default_factory=dict)
-
-    def folds(self, population: Population, split: Split, streams: Streams) -> Folds:
-        device, members = population.device, self.nodes
-        population.require_rows(members.values)
-        roles = device.xp.empty(len(members.values), np.uint8)
-        device.launch(
-            "designs/folds.assign_roles", members.grid(),
-            offsets=members.offsets, members=members.values, status=population.status,
-            test_share=split.holdout.share if split.holdout else 0,
-            most_tests=split.holdout.most if split.holdout else 0,
-            train_share=split.train_share, unlabelled_role=Role.UNUSED if split.holdout else Role.TEST,
-            keys=device.xp.empty(len(roles), np.uint64), roles=roles, **streams.keys("folds"),
-        )  # fmt: skip
-
-        def fold(role: Role) -> Fold:
-            positions = members.positions(roles == int(role))
-            return Fold(positions.gather(members.values), positions.values)
-
-        return Folds(fold(Role.TRAIN), fold(Role.CALIBRATE), fold(Role.TEST))
-
-
-def draw_distinct(device: Device, population: int, size: int, count: int, streams: Streams) -> Array:
-    """For each of `count` replicates, `size` distinct numbers below `population`, rising."""
-    drawn: Array = device.xp.empty((count, size), np.int32)
-    grid = Grid(count, team=team_for(max(size, population / 64)))
-    device.launch(
-        "designs/folds.draw_distinct", grid, population=population, size=size, drawn=drawn, **streams.keys("nodes")
-    )
-    return drawn
-
-
 def check_share(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < cast(float, value) < 1:
-        raise InputError(f"{name} must be a share between 0 and 1, such as 0.5, got {value!r}")
+        raise InputError(f"{name} must be a share between 0 and 1, such as 0.5, got {value!r}", name)
     return float(value)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array
+from gpucp.backend import Array, get_device
 from gpucp.backend.ragged import Ragged
-from gpucp.designs.design import name_waves, wave_span
-from gpucp.designs.folds import Members
+from gpucp.designs.data import NodeData
+from gpucp.designs.members import Members
 from gpucp.designs.sample import Sample
+from gpucp.designs.snowball import name_waves, wave_span
 from gpucp.errors import InputError
-from gpucp.graph.graph import Graph
 from gpucp.io.recruitment import Recruitment, derive_recruitment
-from gpucp.tables.join import default_features
+from gpucp.tables.join import Table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,8 +24,6 @@ class Survey(Sample):
     recruitment: Recruitment
     # The recruiter or coupon columns, which are no covariates.
     bookkeeping: Sequence[str]
-
-    has_edges = False
 
     @property
     def notes(self) -> list[str]:
@@ -35,10 +33,10 @@ class Survey(Sample):
     def respondents(self) -> dict[str, Array]:
         """The id and wave of everyone who was kept, members or not. Seeds are wave 0."""
         kept = self.recruitment.waves >= 0
-        return {"node": self.graph.ids[kept], "wave": self.recruitment.waves[kept]}
+        return {"node": self.node_ids.values[kept], "wave": self.recruitment.waves[kept]}
 
-    def default_features(self, X: Any, y: Any, ids: Any) -> list[str]:
-        return default_features(X, y, ids, without=self.bookkeeping)
+    def bind(self, table: Table, classify: bool) -> NodeData:
+        return super().bind(table.without(self.bookkeeping), classify)
 
 
 def read_survey(
@@ -60,7 +58,8 @@ def read_survey(
     members = np.flatnonzero((found.waves >= first) & (found.waves <= last))
     if not len(members):
         raise InputError(f"{scope} is empty: the last wave is {deepest}")
-    graph = Graph.from_indices([], [], found.node_ids, device=device)
-    on_device = graph.device.asarray
+    on_device = get_device(device).asarray
     batch = Members(Ragged.single(on_device(members, np.int32)), on_device(found.waves[members]))
-    return Survey(graph, batch, scope, found, [name for name in (recruiter, coupon, *(issued or ())) if name])
+    return Survey(
+        found.node_ids, None, batch, scope, found, [name for name in (recruiter, coupon, *(issued or ())) if name]
+    )

@@ -1,24 +1,31 @@
-"""The rows that a model sees: covariates, then network features, with gaps filled from the training fold."""
+"""The paper's network features, which come from the subgraph that a sample's members induce."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid
+from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
-from gpucp.designs.data import Population
-from gpucp.designs.folds import Fold, Folds, Members
-from gpucp.designs.walk_folds import Walks
+from gpucp.designs.batch import Batch
+from gpucp.designs.data import NodeData
+from gpucp.designs.folds import Fold
 from gpucp.embedding.spectral import embed
 from gpucp.errors import InputError, check_count
+from gpucp.features.rows import Block, Features, Rows
+from gpucp.features.ties import TiesToMembers, TieSums, means_over_ties
 from gpucp.graph.edges import check_flag
-from gpucp.graph.subgraphs import induce, induced_degrees
+from gpucp.graph.subgraphs import Subgraphs, induce, induced_degrees
+from gpucp.tables.matrix import Dense, Matrix
 
 # Coverage does not depend on a feature's accuracy, so this is looser than the embedding's default.
 EMBEDDING_TOLERANCE = 1e-4
+DEGREE = "network_degree"
 
 
 @dataclass(frozen=True)
@@ -36,103 +43,154 @@ class NetworkFeatures:
     def names(self) -> list[str]:
         return [name for name, wanted in vars(self).items() if wanted]
 
-    def check(self, batch: Members | Walks, has_edges: bool) -> None:
+    def check(self, batch: Batch, data: NodeData) -> None:
         """Refuse features that void the guarantee, or that need edges nobody observed."""
-        induced = [name for name in self.names() if name != "degree" or isinstance(batch, Members)]
-        if induced and isinstance(batch, Walks):
+        induced = [name for name in self.names() if name != "degree" or batch.members is not None]
+        if induced and batch.members is None:
             raise InputError(
                 f"{induced[0]} cannot be used under a walk: it comes from the subgraph of the sampled nodes, and "
-                "the unvisited nodes that get intervals are not in it, so the guarantee would not hold"
+                "the unvisited nodes that get intervals are not in it, so the guarantee would not hold",
+                induced[0],
             )
-        if induced and not has_edges:
+        if induced and data.graph is None:
             raise InputError(
                 f"{induced[0]} needs every tie among the members, and a recruitment table shows only who "
-                "recruited whom; use a reported network size as a covariate instead"
+                "recruited whom; use a reported network size as a covariate instead",
+                induced[0],
             )
+
+    def build(
+        self, data: NodeData, batch: Batch, train: Fold, targets: Array | None, streams: Streams, shared: dict[Any, Any]
+    ) -> Features:
+        """`targets`, a matrix with a row per training node, is all that this sees of the response.
+
+        `shared` holds what other pipelines have built on this batch without labels.
+        """
+        if batch.members is None or not self.names():
+            return OwnDegree() if self.degree else CovariatesAlone()
+        if targets is not None:
+            return self._induced(data, batch.members, streams, train, targets)
+        if (self, data.covariates) not in shared:
+            members = batch.members
+            if batch.period and batch.period < len(members):
+                offsets = members.offsets[: batch.period + 1]
+                members = Ragged(offsets, members.values[: int(offsets[-1])])
+            shared[self, data.covariates] = self._induced(data, members, streams, train, None)
+        features: Features = shared[self, data.covariates]
+        return features
+
+    def _induced(
+        self, data: NodeData, members: Ragged, streams: Streams, train: Fold, targets: Array | None
+    ) -> Induced:
+        graph = data.require_graph(self.names()[0])
+        if self.names() == ["degree"]:
+            return Induced(members, [_Degree.of(induced_degrees(graph, members))])
+        subgraphs, parts = induce(graph, members), list[_Part]()
+        if self.degree:
+            parts.append(_Degree.of(subgraphs.degrees))
+        if self.embedding:
+            embedding = embed(subgraphs, self.embedding, streams, EMBEDDING_TOLERANCE)
+            names = [f"embedding_{i}" for i in range(embedding.positions.shape[1])]
+            parts.append(_Positions(Block(names, Dense(embedding.positions), True), embedding.eigenvalues))
+        if self.neighbor_covariates:
+            names = [f"neighbor_{name}" for name in data.covariates.encoder.names]
+            parts.append(_Means.of(names, subgraphs, _covariates_of(data, members)))
+        if targets is not None:
+            labels = data.device.xp.full((len(members.values), targets.shape[1]), np.nan)
+            labels[train.positions] = targets
+            parts.append(_Means.of([f"neighbor_labels_{i}" for i in range(targets.shape[1])], subgraphs, Dense(labels)))
+        return Induced(members, parts)
+
+
+@stored("covariates alone")
+@dataclass(frozen=True)
+class CovariatesAlone(Features):
+    def rows(self, data: NodeData, fold: Fold) -> Rows:
+        return Rows(data, fold.nodes, fold.positions)
+
+
+@stored("own degree")
+@dataclass(frozen=True)
+class OwnDegree(Features):
+    """The degree in the whole graph, or as reported."""
+
+    def rows(self, data: NodeData, fold: Fold) -> Rows:
+        return Rows(data, fold.nodes, fold.positions, [Block([DEGREE], Dense(data.degrees[:, None]))])
 
 
 @dataclass(frozen=True)
-class FeatureRows:
-    train: Ragged
-    calibration: Ragged
-    test: Ragged
+class Induced(Features):
+    """A row for each member, or for each member of one period where samples repeat."""
+
+    members: Ragged
+    parts: Sequence[_Part]
+
+    def rows(self, data: NodeData, fold: Fold) -> Rows:
+        return Rows(data, fold.nodes, fold.positions, [part.block for part in self.parts])
+
+    def for_new_nodes(self, data: NodeData) -> Features:
+        sums = [each for part in self.parts for each in part.over_ties()]
+        return TiesToMembers(data.node_ids.take(self.members.values), sums)
 
 
-def feature_rows(
-    wanted: NetworkFeatures, population: Population, batch: Members | Walks, folds: Folds,
-    train_targets: Array | None, streams: Streams,
-) -> FeatureRows:  # fmt: skip
-    """`train_targets`, a matrix with a row per training node, is all that this sees of the response."""
-    xp = population.device.xp
-    network = None
-    if isinstance(batch, Members) and wanted.names():
-        network = batch.label_free_features.get(wanted)
-        if network is None:
-            network = _member_features(wanted, population, batch, folds.train, train_targets, streams)
-        if not wanted.neighbor_labels:
-            batch.label_free_features[wanted] = network
+@dataclass(frozen=True)
+class _Degree:
+    block: Block
 
-    def rows_of(fold: Fold) -> Ragged:
-        if isinstance(batch, Walks) and wanted.degree:
-            return _gather(population, fold.nodes, fold.nodes.values.astype(np.int64), population.degrees[:, None])
-        return _gather(population, fold.nodes, fold.positions, network)
+    @classmethod
+    def of(cls, degrees: Array) -> _Degree:
+        return cls(Block([DEGREE], Dense(degrees.astype(np.float64)[:, None]), True))
 
-    rows = [rows_of(fold) for fold in (folds.train, folds.calibration, folds.test)]
-    if population.has_gaps or wanted.neighbor_covariates or wanted.neighbor_labels:
-        means = column_means(rows[0])
-        rows = [r.with_values(xp.where(xp.isnan(r.values), means.take(r.segments(), axis=0), r.values)) for r in rows]
-    return FeatureRows(*rows)
+    def over_ties(self) -> list[TieSums]:
+        return [TieSums(self.block.names, np.ones(self.block.matrix.shape))]
 
 
-def column_means(rows: Ragged) -> Array:
-    """For each segment and column, the mean of what is not NaN, or 0."""
-    width = rows.values.shape[1]
-    means: Array = rows.device.xp.empty((len(rows), width))
-    grid = Grid(len(rows) * width, team=128)  # a team that followed the batch would change the sums' rounding
-    rows.device.launch(
-        "features/features.column_means", grid, offsets=rows.offsets, rows=rows.values, width=width, means=means
-    )
-    return means
+@dataclass(frozen=True)
+class _Positions:
+    block: Block
+    eigenvalues: Array
+
+    def over_ties(self) -> list[TieSums]:
+        """A position is the sum of the neighbours' over the eigenvalue: Au = λu, or Av = σu and Aᵀu = σv."""
+        eigenvalues, names, positions = to_host(self.eigenvalues)[0], self.block.names, self.block.matrix.on_host()
+        d, divisors = len(eigenvalues), np.where(eigenvalues == 0, np.inf, eigenvalues)
+        outgoing = TieSums(names[:d], positions[:, -d:] / divisors)
+        return (
+            [outgoing]
+            if len(names) == d
+            else [outgoing, TieSums(names[d:], positions[:, :d] / divisors, incoming=True)]
+        )
 
 
-def _member_features(
-    wanted: NetworkFeatures,
-    population: Population,
-    batch: Members,
-    train: Fold,
-    train_targets: Array | None,
-    streams: Streams,
-) -> Array:
-    """A row per member, or per member of one period where samples repeat and no label is used."""
-    xp, members = population.device.xp, batch.nodes
-    if batch.period and batch.period < len(members) and not wanted.neighbor_labels:
-        offsets = members.offsets[: batch.period + 1]
-        members = Ragged(offsets, members.values[: int(offsets[-1])])
-    if wanted.names() == ["degree"]:
-        return induced_degrees(population.graph, members).astype(np.float64)[:, None]
+@dataclass(frozen=True)
+class _Means:
+    block: Block
+    values: Matrix
 
-    subgraphs, blocks = induce(population.graph, members), []
-    if wanted.degree:
-        blocks.append(subgraphs.degrees.astype(np.float64)[:, None])
-    if wanted.embedding:
-        blocks.append(embed(subgraphs, wanted.embedding, streams, EMBEDDING_TOLERANCE).positions)
-    if wanted.neighbor_covariates:
-        blocks.append(subgraphs.neighbor_means(members.gather(population.X).values))
-    if train_targets is not None:
-        labels = xp.full((len(members.values), train_targets.shape[1]), np.nan)
-        labels[train.positions] = train_targets
-        blocks.append(subgraphs.neighbor_means(labels))
-    features: Array = xp.concatenate(blocks, axis=1)
-    return features
+    @classmethod
+    def of(cls, names: list[str], subgraphs: Subgraphs, values: Matrix) -> _Means:
+        if isinstance(values, Dense):
+            return cls(Block(names, Dense(subgraphs.neighbor_means(values.values), has_gaps=True), True), values)
+        means = Matrix.of(means_over_ties(_side_by_side(subgraphs), values.on_host()), subgraphs.device)
+        return cls(Block(names, means, True), values)
+
+    def over_ties(self) -> list[TieSums]:
+        return [TieSums(self.block.names, self.values.on_host(), averaged=True)]
 
 
-def _gather(population: Population, nodes: Ragged, positions: Array | None, network: Array | None) -> Ragged:
-    n_rows, n_covariates = len(nodes.values), population.X.shape[1]
-    period, n_network = (1, 0) if network is None else network.shape
-    rows = population.device.xp.empty((n_rows, n_covariates + n_network))
-    population.device.launch(
-        "features/features.gather_rows", Grid(items=n_rows),
-        nodes=nodes.values, n_rows=n_rows, covariates=population.X, n_covariates=n_covariates,
-        positions=positions, period=period, network=network, n_network=n_network, rows=rows,
-    )  # fmt: skip
-    return nodes.with_values(rows)
+_Part = _Degree | _Positions | _Means
+
+
+def _covariates_of(data: NodeData, members: Ragged) -> Matrix:
+    if data.X.is_sparse:
+        return Matrix.of(data.X.on_host()[to_host(members.values)], data.device)
+    return Dense(Rows(data, members).matrix.values)
+
+
+def _side_by_side(subgraphs: Subgraphs) -> Any:
+    """All the subgraphs as one SciPy matrix."""
+    from scipy.sparse import csr_array
+
+    indptr, offsets = to_host(subgraphs.indptr), to_host(subgraphs.members.offsets)
+    indices = to_host(subgraphs.indices) + np.repeat(offsets[:-1], np.diff(indptr[offsets]))
+    return csr_array((np.ones(len(indices)), indices, indptr), shape=(offsets[-1],) * 2)

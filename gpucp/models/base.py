@@ -1,73 +1,106 @@
-"""What the pipeline asks of a model.
+"""The seam between a model and the pipeline: what a score may ask of a model.
 
-Features arrive as a `Ragged` of float64 rows, one segment per replicate, with no NaN. A segment may
-be empty, and there may be no columns. Predictions are float64, one row per row of features, and a
-replicate's predictions depend on that replicate's training rows and on nothing else in the batch.
+A replicate's predictions depend on that replicate's training rows, and on nothing else in the batch.
 """
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 
-from gpucp.backend import Array, device_of, get_device, to_host
+from gpucp.backend import Array
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
-from gpucp.errors import InputError
-from gpucp.graph.edges import as_numbers
+from gpucp.designs.data import NodeData
+from gpucp.features.rows import Rows
+from gpucp.models.scales import Scale
 from gpucp.params import Params
 
 
-class Fitted(Protocol):
-    """One fit per replicate. A dataclass of arrays, so that `Device.move` can carry it."""
+@dataclass(frozen=True)
+class Training:
+    """Each replicate's training fold. A fold may be empty, and there may be no columns."""
 
-    def predict(self, rows: Ragged) -> Array: ...
+    rows: Rows
+    # On `scale`, or the positions of the classes.
+    y: Array
+    streams: Streams
+    scale: Scale = field(default_factory=Scale)
+
+    def on_scale(self, scale: Scale) -> Training:
+        return replace(self, y=scale.forward(self.y), scale=scale)
+
+
+class Predictor(ABC):
+    """One fit for each replicate. A stored dataclass, so that it can be saved and moved between devices."""
+
+    @abstractmethod
+    def predict(self, rows: Rows) -> Array:
+        """float64, with a first axis of rows."""
+
+    def predict_training(self, rows: Rows) -> Array:
+        """For the rows that it learnt from, as nearly out of sample as it can."""
+        return self.predict(rows)
+
+    def notes(self) -> list[str]:
+        """What the fit of a batch of one chose or assumed, a line each."""
+        return []
 
 
 @dataclass(eq=False)
 class Model(Params, ABC):
+    # Whether it takes a share of the labelled nodes, and features.
+    trains: ClassVar[bool] = True
+    # A user's code may not be safe on several threads, or may use them all by itself.
+    runs_users_code: ClassVar[bool] = False
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__.lower()
+
+    def prepare(self, data: NodeData) -> NodeData:
+        """Check the data, and join whatever else the model reads. It runs once, for all replicates."""
+        return data
+
+    def prepare_new(self, data: NodeData) -> NodeData:
+        """The same, for nodes that a fit meets later."""
+        return data
+
     @abstractmethod
-    def fit_mean(self, train: Ragged, y: Array, streams: Streams) -> Fitted:
+    def learn_mean(self, training: Training) -> Predictor:
         """Predicts shape (rows,). With no training rows it predicts 0."""
 
-    @abstractmethod
-    def fit_quantiles(self, train: Ragged, y: Array, levels: Sequence[float], streams: Streams) -> Fitted:
-        """Predicts shape (rows, levels)."""
+    def learn_spread(self, errors: Training) -> Predictor:
+        """Predicts shape (rows,), from the absolute errors of the mean."""
+        return self.learn_mean(errors)
 
     @abstractmethod
-    def fit_classes(self, train: Ragged, labels: Array, n_classes: int, streams: Streams) -> Fitted:
-        """Predicts probabilities of shape (rows, n_classes) from int32 labels, some of which may be absent."""
+    def learn_quantiles(self, training: Training, levels: Sequence[float]) -> Predictor:
+        """Predicts shape (rows, levels). The levels are a low one, a half and a high one."""
+
+    @abstractmethod
+    def learn_classes(self, training: Training) -> Predictor:
+        """Predicts probabilities of shape (rows, classes). Some classes may be absent from training."""
+
+    def class_shares(self, training: Training) -> Array:
+        """How common each class is, as known without calibration or test labels: shape (replicates, classes)."""
+        nodes = training.rows.nodes
+        counts = count_classes(nodes.with_values(training.y), training.rows.data.n_classes)
+        shares: Array = counts / nodes.device.xp.maximum(nodes.sizes, 1)[:, None]
+        return shares
 
     def bytes_per_training_row(self, n_features: int) -> int:
         """About how much memory a fit takes, for the size of a study's chunks."""
         return 8 * n_features
 
-    def fit(self, X: Any, y: Any, random_state: int | None = 0) -> Self:
-        """Fit a plain regression outside any design, on the device that holds X."""
-        train = _plain_rows(X)
-        y = as_numbers(y, "y", train.device).astype(np.float64, copy=False)
-        if y.shape != (len(train.values),) or not bool(train.device.xp.isfinite(y).all()):
-            raise InputError(f"y must be {len(train.values)} finite numbers, one for each row of X")
-        self.fitted_ = get_device("cpu").move(self.fit_mean(train, y, Streams.of(random_state)))
-        self.n_features_in_ = train.values.shape[1]
-        return self
 
-    def predict(self, X: Any) -> Array:
-        if not hasattr(self, "fitted_"):
-            raise InputError("call fit before predict")
-        rows = _plain_rows(X)
-        if rows.values.shape[1] != self.n_features_in_:
-            raise InputError(f"X has {rows.values.shape[1]} columns; the model was fitted on {self.n_features_in_}")
-        return rows.device.move(self.fitted_).predict(rows)
-
-
-def _plain_rows(X: Any) -> Ragged:
-    device = device_of(X)
-    rows = as_numbers(X, "X", device).astype(np.float64, copy=False)
-    if rows.ndim != 2 or not to_host(device.xp.isfinite(rows).all()):
-        raise InputError("X must be a two-dimensional array of finite numbers")
-    return Ragged.single(rows)
+def count_classes(labels: Ragged, n_classes: int) -> Array:
+    """Shape (segments, classes)."""
+    xp, size = labels.device.xp, len(labels) * n_classes
+    cells = labels.segments().astype(np.int64) * n_classes + labels.values.astype(np.int64)
+    counts: Array = xp.bincount(cells, minlength=size) if len(cells) else xp.zeros(size, np.int64)
+    return counts.reshape(len(labels), n_classes)

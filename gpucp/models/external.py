@@ -1,192 +1,187 @@
-"""Models by name, and scikit-learn style estimators as models."""
+"""A scikit-learn style estimator as a model. It gets the table as the user gave it, on the host."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from gpucp.backend import Array, to_host
-from gpucp.backend.ragged import Ragged
-from gpucp.backend.streams import Streams
-from gpucp.errors import InputError, check_choice
-from gpucp.models.base import Fitted, Model
+from gpucp.backend.state import stored
+from gpucp.errors import InputError, name_some
+from gpucp.features.rows import Rows
+from gpucp.models.base import Model, Predictor, Training
+from gpucp.models.estimators import fit_copy, name_of, picks_columns, predicted, quantile_parameter, refuse_frozen
 
-MODEL_NAMES = ("linear", "spline", "forest")
-
-
-def as_model(model: Any) -> Model:
-    """A model from None (linear), a name, a gpucp model or an estimator with `fit` and `predict`."""
-    if model is None or isinstance(model, str):
-        name = check_choice("model", "linear" if model is None else model, MODEL_NAMES)
-        model = getattr(import_module(f"gpucp.models.{name}"), name.title())()
-    if isinstance(model, Model):
-        return model
-    if isinstance(model, type):
-        raise InputError(f"model must be an instance, not a class: pass {model.__name__}()")
-    if not hasattr(model, "fit") or not (hasattr(model, "predict") or hasattr(model, "predict_proba")):
-        raise InputError(
-            f"model must be one of {', '.join(MODEL_NAMES)}, a gpucp model, or an estimator with fit and predict, "
-            f"got {type(model).__name__}"
-        )
-    return External(model)
+Settings = Sequence[dict[str, Any]]
 
 
+@stored("external")
 @dataclass(eq=False)
 class External(Model):
-    """Fits a fresh copy of an estimator to each replicate, on the host."""
+    """Fits a fresh copy of an estimator to each replicate."""
 
     estimator: Any
 
-    def fit_mean(self, train: Ragged, y: Array, streams: Streams) -> Fitted:
-        self._require_regressor()
-        fits = [
-            self._fit_copy(rows, targets, seed) if rows.size else Constant(targets.mean() if len(targets) else 0.0)
-            for rows, targets, seed in _folds(train, y, streams)
-        ]
-        return ExternalFit([[fit] for fit in fits], ())
+    runs_users_code = True
 
-    def fit_quantiles(self, train: Ragged, y: Array, levels: Sequence[float], streams: Streams) -> Fitted:
-        self._require_regressor()
-        parameter, levels = _quantile_parameter(self.estimator), [float(level) for level in levels]
-        fits = [
-            [self._fit_copy(rows, targets, seed, {parameter: level}) for level in levels]
-            if rows.size
-            else [Constant(np.quantile(targets, levels) if len(targets) else np.zeros(len(levels)))]
-            for rows, targets, seed in _folds(train, y, streams)
-        ]
-        return ExternalFit(fits, (len(levels),))
+    @property
+    def name(self) -> str:
+        return name_of(self.estimator)
 
-    def fit_classes(self, train: Ragged, labels: Array, n_classes: int, streams: Streams) -> Fitted:
+    def learn_mean(self, training: Training) -> Predictor:
+        self._require_regressor()
+        return self._learn(training, (), [{}], lambda y: y.mean() if len(y) else 0.0)
+
+    def learn_quantiles(self, training: Training, levels: Sequence[float]) -> Predictor:
+        self._require_regressor()
+        settings = [{quantile_parameter(self.estimator): float(level)} for level in levels]
+        return self._learn(training, (len(levels),), settings, lambda y: np.quantile(y if len(y) else [0], levels))
+
+    def learn_classes(self, training: Training) -> Predictor:
         if not hasattr(self.estimator, "predict_proba"):
-            raise InputError(f"{_name(self.estimator)} has no predict_proba, which prediction sets need")
-        fits: list[list[Any]] = []
-        for rows, classes, seed in _folds(train, labels, streams):
-            # Some estimators insist on labels 0, 1, ... without gaps.
-            present, codes = np.unique(classes, return_inverse=True)
-            if rows.size and len(present) > 1:
-                fits.append([Probabilities(self._fit_copy(rows, codes, seed), present, n_classes)])
-            else:
-                counts = np.bincount(classes, minlength=n_classes) if len(classes) else np.ones(n_classes)
-                fits.append([Constant(counts / counts.sum())])
-        return ExternalFit(fits, (n_classes,))
+            raise InputError(f"{self.name} has no predict_proba, which prediction sets need")
+        n_classes = training.rows.data.n_classes
+
+        def shares(y: Array) -> Array:
+            counts = np.bincount(y.astype(np.int64), minlength=n_classes) if len(y) else np.ones(n_classes)
+            return counts / counts.sum()  # type: ignore[no-any-return]
+
+        return self._learn(training, (n_classes,), [{}], shares, classify=True)
 
     def _require_regressor(self) -> None:
         if hasattr(self.estimator, "predict_proba") or hasattr(self.estimator, "decision_function"):
-            raise InputError(f"{_name(self.estimator)} is a classifier: use a regressor, or ConformalClassifier")
+            raise InputError(f"{self.name} is a classifier: use a regressor, or ConformalClassifier")
 
-    def _fit_copy(self, rows: Array, targets: Array, seed: int, settings: dict[str, Any] | None = None) -> Any:
-        copy = _unfitted_copy(self.estimator)
-        unset = [
-            path for path, value in _parameters(copy).items() if _own_name(path) == "random_state" and value is None
-        ]
-        if settings := dict.fromkeys(unset, seed) | (settings or {}):
-            copy.set_params(**settings)
-        # Copies, because an estimator may scale its input in place.
-        _explained(copy, f"be fitted to {len(rows):,} training rows", lambda: copy.fit(rows.copy(), targets.copy()))
-        return copy
+    def _learn(
+        self, training: Training, row_shape: tuple[int, ...], settings: Settings, constant: Callable[[Array], Any],
+        classify: bool = False,
+    ) -> Predictor:  # fmt: skip
+        """`constant` is the fit where there is nothing to learn from: no rows, no columns or one class."""
+        rows, streams = training.rows, training.streams
+        offsets, targets, means = to_host(rows.nodes.offsets), to_host(training.y), rows.network_means()
+        if rows.data.covariates.left_out and picks_columns(self.estimator):
+            raise InputError(
+                f"the covariate {name_some(rows.data.covariates.left_out)} follows the target or is known mostly where "
+                "it is, which would void the guarantee; take it out of the table and of the estimator's columns"
+            )
+        has_columns = bool(rows.data.covariates.encoder.columns or rows.network)
+        fits: list[Any] = []
+        is_checked = False
+        for replicate in range(len(rows.nodes)):
+            y = targets[offsets[replicate] : offsets[replicate + 1]]
+            # Some estimators insist on labels 0, 1, ... without gaps.
+            present, codes = np.unique(y.astype(np.int64), return_inverse=True) if classify else (None, y)
+            if not len(y) or not has_columns or (present is not None and len(present) == 1):
+                fits.append(Constant(constant(y)))
+                continue
+            seed = streams.seed(f"estimator {streams.first_replicate + replicate}") % 2**31
+            attempt = _Attempt(self.estimator, rows, replicate, codes, present, seed, settings, check=not is_checked)
+            fits.append(attempt.fit(means[replicate]))
+            is_checked = True
+        return ExternalFit(fits, row_shape)
 
 
 @dataclass(frozen=True)
-class Constant:
-    """The fit where an estimator would have nothing to learn from: no rows, no columns or one class."""
-
-    value: Any
-
-    def predict(self, rows: Array) -> Array:
-        return np.tile(self.value, (len(rows), 1))
-
-
-@dataclass(frozen=True)
-class Probabilities:
-    """A classifier's probabilities, with zeros for the classes that it never saw."""
+class _Attempt:
+    """The fit of one replicate."""
 
     estimator: Any
-    present: Any
-    n_classes: int
+    rows: Rows
+    replicate: int
+    y: Array
+    present: Array | None
+    seed: int
+    settings: Settings
+    check: bool
 
-    def predict(self, rows: Array) -> Array:
-        probabilities = np.zeros((len(rows), self.n_classes))
-        probabilities[:, to_host(self.present)] = to_host(self.estimator.predict_proba(rows))
-        return probabilities
+    def fit(self, network_means: Array) -> Copies:
+        """An estimator that takes only numbers gets what the built-in models get, unless it picks columns."""
+        covariates = self.rows.data.covariates
+        if covariates.are_plain_numbers or picks_columns(self.estimator):
+            return self._copies(network_means, encoded=False)
+        try:
+            copies = self._copies(network_means, encoded=False)
+            # The training fold may happen to lack the gaps and categories that others have.
+            added = dict.fromkeys(self.rows.network_names(), np.zeros(len(covariates.awkward_nodes)))
+            if len(covariates.awkward_nodes) and not (covariates.is_sparse and added):
+                copies.apply(lambda: covariates.as_given(covariates.awkward_nodes, added))
+        except (InputError, TypeError):
+            return self._copies(self.rows.means[self.replicate], encoded=True)
+        return copies
 
+    def _copies(self, means: Array, encoded: bool) -> Copies:
+        shell = Copies([], self.present, means, encoded)
 
-class ExternalFit:
-    """For each replicate, the fits whose predictions stand side by side.
+        def table() -> Any:
+            return shell.table(self.rows, self.replicate)
 
-    Not a dataclass, so that `Device.move` leaves the estimators on the host.
-    """
-
-    def __init__(self, fits: list[list[Any]], row_shape: tuple[int, ...]) -> None:
-        self.fits, self.row_shape = fits, row_shape
-
-    def predict(self, rows: Ragged) -> Array:
-        offsets, values = to_host(rows.offsets), to_host(rows.values)
-        predictions = np.empty((len(values), *self.row_shape))
-        for fits, begin, end in zip(self.fits, offsets[:-1], offsets[1:], strict=True):
-            if end > begin:
-                columns = np.column_stack([_predicted(fit, values[begin:end]) for fit in fits])
-                if columns.size != predictions[begin:end].size:
-                    raise InputError(f"{_name(fits[0])} predicted {columns.size:,} values for {end - begin:,} rows")
-                predictions[begin:end] = columns.reshape(-1, *self.row_shape)
-        return rows.device.asarray(predictions)
-
-
-def _predicted(fit: Any, rows: Array) -> Array:
-    values: Array = _explained(fit, "predict", lambda: to_host(fit.predict(rows.copy())).astype(np.float64))
-    if not np.isfinite(values).all():
-        raise InputError(f"{_name(fit)} predicted NaN or an infinite value")
-    return values
+        if self.check:
+            refuse_frozen(self.estimator, shell.method, table, self.y)
+        fitted = [fit_copy(self.estimator, table(), self.y, self.seed, settings) for settings in self.settings]
+        return Copies(fitted, self.present, means, encoded)
 
 
-def _folds(train: Ragged, y: Array, streams: Streams) -> Iterator[tuple[Array, Array, int]]:
-    """Each replicate's rows, targets and random state."""
-    offsets, rows, targets = to_host(train.offsets), to_host(train.values), to_host(y)
-    for index in range(len(train)):
-        fold = slice(offsets[index], offsets[index + 1])
-        yield rows[fold], targets[fold], streams.seed(f"estimator {streams.first_replicate + index}") % 2**31
+@stored("constant")
+@dataclass(frozen=True)
+class Constant:
+    value: Any
+    encoded = False
+
+    def predict(self, rows: Rows, replicate: int, out: Array) -> None:
+        out[:] = to_host(self.value)
 
 
-def _explained(estimator: Any, action: str, call: Callable[[], Any]) -> Any:
-    try:
-        return call()
-    except ValueError as error:
-        raise InputError(f"{_name(estimator)} could not {action}: {' '.join(str(error).split())}") from error
+@stored("estimator copies")
+@dataclass(frozen=True)
+class Copies:
+    """Fitted estimators whose predictions stand side by side."""
+
+    estimators: Sequence[Any]
+    # The classes that a classifier saw. The others get probability 0.
+    present: Array | None
+    # What fills the gaps: in every column if they are `encoded`, and otherwise in the network features.
+    means: Array
+    encoded: bool
+
+    @property
+    def method(self) -> str:
+        return "predict" if self.present is None else "predict_proba"
+
+    def table(self, rows: Rows, replicate: int) -> Any:
+        """Made afresh, because an estimator may scale its input in place."""
+        return (rows.as_numbers if self.encoded else rows.as_given)(replicate, to_host(self.means))
+
+    def apply(self, table: Callable[[], Any]) -> Array:
+        return np.column_stack([predicted(estimator, self.method, table()) for estimator in self.estimators])
+
+    def predict(self, rows: Rows, replicate: int, out: Array) -> None:
+        columns = self.apply(lambda: self.table(rows, replicate))
+        chosen: Any = ... if self.present is None else (slice(None), to_host(self.present))
+        if columns.size != out[chosen].size:
+            raise InputError(f"{name_of(self.estimators[0])} predicted {columns.size:,} values for {len(out):,} rows")
+        out[chosen] = columns.reshape(out[chosen].shape)
 
 
-def _unfitted_copy(estimator: Any) -> Any:
-    return estimator.__sklearn_clone__() if hasattr(estimator, "__sklearn_clone__") else deepcopy(estimator)
+@stored("external fit")
+@dataclass(frozen=True)
+class ExternalFit(Predictor):
+    fits: Sequence[Constant | Copies]
+    row_shape: tuple[int, ...]
 
+    def predict(self, rows: Rows) -> Array:
+        pieces = rows.pieces() if any(fit.encoded for fit in self.fits) else [rows]
+        return rows.data.device.asarray(np.concatenate([self._predict(piece) for piece in pieces]))
 
-def _quantile_parameter(estimator: Any) -> str:
-    """The path of the parameter that sets the level. `alpha` is one only under a quantile loss."""
-    parameters = _parameters(estimator)
-    for name in ("quantile", "alpha"):
-        for path in parameters:
-            if _own_name(path) == name:
-                prefix = path.removesuffix(name)
-                losses = [
-                    parameters[prefix + key] for key in ("loss", "objective", "strategy") if prefix + key in parameters
-                ]
-                if "quantile" in losses or (name == "quantile" and not losses):
-                    return path
-    raise InputError(
-        f"{_name(estimator)} does not predict quantiles: use a built-in model, QuantileRegressor, "
-        "or a gradient boosting regressor with loss='quantile'"
-    )
+    def notes(self) -> list[str]:
+        line = "The estimator takes only numbers, so categories became columns and gaps the training fold's means."
+        return [line] * self.fits[0].encoded
 
-
-def _parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params() if hasattr(estimator, "get_params") else {}
-
-
-def _own_name(path: str) -> str:
-    return path.rpartition("__")[2]
-
-
-def _name(fit: Any) -> str:
-    return type(fit.estimator if isinstance(fit, Probabilities) else fit).__name__
+    def _predict(self, rows: Rows) -> Array:
+        offsets = to_host(rows.nodes.offsets)
+        predictions = np.zeros((offsets[-1], *self.row_shape))
+        for replicate in np.flatnonzero(np.diff(offsets)).tolist():
+            self.fits[replicate].predict(rows, replicate, predictions[offsets[replicate] : offsets[replicate + 1]])
+        return predictions

@@ -12,9 +12,10 @@ import numpy as np
 
 from gpucp.backend import Array, Grid, divide_up, team_for
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.errors import MAX_COUNT, InputError, check_count
-from gpucp.models.base import Model
+from gpucp.models.batched import BatchedModel
 from gpucp.models.binning import MAX_TEAM, bin_features
 from gpucp.models.trees import ClassForest, MeanForest, QuantileForest, Trees
 
@@ -29,8 +30,9 @@ IN_BAG_SHARE = 1 - 1 / math.e
 SLOT_BYTES = 2 * np.dtype(np.uint64).itemsize  # of its two forks
 
 
+@stored("forest")
 @dataclass(eq=False)
-class Forest(Model):
+class Forest(BatchedModel):
     """A random forest (Breiman, 2001) on binned features, with scikit-learn's parameters.
 
     `min_samples_leaf` counts distinct rows. `max_features` is the number of features tried at each

@@ -11,9 +11,10 @@ import numpy as np
 
 from gpucp.backend import Array, Constants, Grid, divide_up, team_for
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.errors import InputError
-from gpucp.models.base import Fitted, Model
+from gpucp.models.batched import BatchedModel, Fitted
 
 MAX_COLUMNS = 500
 _KERNEL = Constants("models/linear.cu")
@@ -35,6 +36,7 @@ SCHEDULES = {
 }
 
 
+@stored("linear fit")
 @dataclass(frozen=True)
 class LinearFit:
     centres: Array  # (replicates, features + 1), the response's last
@@ -56,7 +58,7 @@ class LinearFit:
 
 
 @dataclass(eq=False)
-class LeastSquaresModel(Model):
+class LeastSquaresModel(BatchedModel):
     """A model whose three kinds of fit differ only in their loss."""
 
     @abstractmethod

@@ -10,11 +10,13 @@ from typing import cast
 
 from gpucp.backend import Array
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
 from gpucp.errors import InputError
-from gpucp.models.base import Fitted
+from gpucp.models.batched import Fitted
 from gpucp.models.least_squares import LeastSquaresModel, Loss, fit_least_squares
 
 
+@stored("linear")
 @dataclass(eq=False)
 class Linear(LeastSquaresModel):
     """Least squares with an intercept: minimises ‖y − b − Xβ‖² + alpha·‖β‖².

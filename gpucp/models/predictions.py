@@ -2,34 +2,28 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.state import stored
+from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
+from gpucp.features.rows import Rows
+from gpucp.models.base import Model, Predictor, Training
+from gpucp.models.scales import Scale
 from gpucp.tables.frames import as_frame, host_values
-from gpucp.tables.ids import NodeIds
-from gpucp.tables.join import NodeTable, join_nodes
 
-# Joins values that are given as `y` is to the graph's nodes. It also takes the argument's name.
-Join = Callable[[Any, str], Array]
+COLUMNS = ("values", "lower", "upper", "spread")
 
 
-def join_values(node_ids: NodeIds, X: Any, values: Any, ids: Any, name: str, classify: bool = False) -> NodeTable:
-    """Join another argument as the target is joined, with errors that name it."""
-    try:
-        return join_nodes(node_ids, X, values, ids=ids, features=[], classify=classify)
-    except InputError as error:
-        raise InputError(re.sub(r"^target\b|^y\b|(?<=of )y\b|the target( 'y')?", name, str(error))) from error
-
-
+@stored("predictions")
 @dataclass(eq=False)
-class Predictions:
+class Predictions(Model):
     """The output of a model that was trained outside gpucp, such as a GNN or XGBoost.
 
     `values` is given as `y` is: an array, a Series, a dict or a column name. For a classifier it is a
@@ -47,27 +41,65 @@ class Predictions:
     upper: Any = None
     spread: Any = None
 
+    trains = False
+
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if hasattr(value := getattr(self, field.name), "__dlpack__") and not hasattr(value, "to_numpy"):
-                setattr(self, field.name, to_host(value))
+        for each in fields(self):
+            if hasattr(value := getattr(self, each.name), "__dlpack__") and not hasattr(value, "to_numpy"):
+                setattr(self, each.name, to_host(value))
 
     def __repr__(self) -> str:
         return f"Predictions({self.values!r})" if isinstance(self.values, str) else "Predictions(...)"
 
-    def regression_columns(self, score: str, join: Join) -> Array:
-        needed = {"normalised": ["spread"], "cqr": ["lower", "upper"]}.get(score, [])
-        if any(getattr(self, name) is None for name in needed):
-            raise InputError(f"the {score} score needs {' and '.join(needed)} with the predictions")
-        columns = np.column_stack(
-            [join(self.values, "predictions"), *(join(getattr(self, name), name) for name in needed)]
-        )
-        if score == "normalised" and (columns[:, 1] <= 0).any():
-            raise InputError("the spread of the predictions must be positive")
-        return columns
+    def prepare(self, data: NodeData) -> NodeData:
+        return replace(self._joined(data), trained_elsewhere=self._trained_nodes(data))
 
-    def class_columns(self, classes: Any, join: Join) -> Array:
-        named = isinstance(self.values, list | tuple) and all(isinstance(name, str) for name in self.values)
+    def prepare_new(self, data: NodeData) -> NodeData:
+        given = [getattr(self, name) for name in COLUMNS]
+        if not all(each is None or isinstance(each, str | Mapping) or _are_names(each) for each in given):
+            raise InputError("this fit's predictions were given as values, so it has none for new nodes: name columns")
+        return self._joined(data)
+
+    def learn_mean(self, training: Training) -> Predictor:
+        return Given(["values"], training.scale)
+
+    def learn_spread(self, errors: Training) -> Predictor:
+        if self.spread is None:
+            raise InputError("the normalised score needs spread with the predictions")
+        return Given(["spread"])
+
+    def learn_quantiles(self, training: Training, levels: Sequence[float]) -> Predictor:
+        if self.lower is None or self.upper is None:
+            raise InputError("the cqr score needs lower and upper with the predictions")
+        return Given(["lower", "values", "upper"], training.scale)
+
+    def learn_classes(self, training: Training) -> Predictor:
+        return Given(["values"])
+
+    def class_shares(self, training: Training) -> Array:
+        """As predicted over all nodes."""
+        data = training.rows.data
+        probabilities = data.device.xp.nan_to_num(data.columns["values"])
+        shares: Array = probabilities.sum(axis=0) / data.device.xp.maximum(probabilities.sum(), 1e-300)
+        return data.device.asarray(data.device.xp.tile(shares, (len(training.rows.nodes), 1)))
+
+    def bytes_per_training_row(self, n_features: int) -> int:
+        return 0
+
+    def _joined(self, data: NodeData) -> NodeData:
+        if data.classes is not None:
+            return data.with_columns(values=self._probabilities(data, data.classes))
+        columns = {
+            name: data.table.column(getattr(self, name), "predictions" if name == "values" else name).numbers
+            for name in COLUMNS
+            if name == "values" or getattr(self, name) is not None
+        }
+        if (columns.get("spread", np.ones(0)) <= 0).any():
+            raise InputError("the spread of the predictions must be positive")
+        return data.with_columns(**columns)
+
+    def _probabilities(self, data: NodeData, classes: Array) -> Array:
+        named = _are_names(self.values)
         frame = as_frame(self.values) if hasattr(type(self.values), "columns") else None
         if not named and frame is None and host_values(self.values, "predictions").ndim != 2:
             raise InputError("a classifier's predictions are a matrix of probabilities, with a column for each class")
@@ -78,21 +110,49 @@ class Predictions:
         given = names if named else list(map(frame.native, names) if frame else np.asarray(self.values).T)
         if len(given) != len(classes):
             raise InputError(f"the predictions have {len(given)} columns for the classes {name_some(classes)}")
-        columns = np.column_stack([join(column, "predictions") for column in given])
+        columns = np.column_stack([data.table.column(column, "predictions").numbers for column in given])
         if ((columns < 0) | (columns > 1)).any():
             raise InputError("a classifier's predictions must be probabilities from 0 to 1")
         return columns
 
-    def trained_nodes(self, node_ids: NodeIds, join: Join) -> Array:
+    def _trained_nodes(self, data: NodeData) -> Array:
         if self.trained_on is None:
-            raise InputError("trained_on must name the nodes that the model has seen; pass [] if there are none")
+            raise InputError(
+                "trained_on must name the nodes that the model has seen; pass [] if there are none", "trained_on"
+            )
         given = self.trained_on
         if not isinstance(given, str | Mapping) and not _is_mask(given):
-            return node_ids.locate(given, "trained_on")
-        mask = np.nan_to_num(join(given, "trained_on"))
+            return data.node_ids.locate(given, "trained_on")
+        mask = np.nan_to_num(data.table.column(given, "trained_on").numbers)
         if not np.isin(mask, (0, 1)).all():
-            raise InputError("trained_on must be a list of ids, or a mask of true and false or of 1 and 0")
+            raise InputError(
+                "trained_on must be a list of ids, or a mask of true and false or of 1 and 0", "trained_on"
+            )
         return np.flatnonzero(mask)
+
+
+@stored("given")
+@dataclass(frozen=True)
+class Given(Predictor):
+    """Reads the columns that `Predictions` joined."""
+
+    columns: Sequence[str]
+    scale: Scale = field(default_factory=Scale)
+
+    def predict(self, rows: Rows) -> Array:
+        xp, nodes = rows.data.device.xp, rows.nodes.values
+        taken = [rows.data.columns[name].take(nodes, axis=0) for name in self.columns]
+        values = taken[0] if len(taken) == 1 else xp.stack(taken, axis=1)
+        if values.size and np.isnan(float(values.sum())):
+            lacking = to_host(nodes)[np.isnan(to_host(values)).reshape(len(nodes), -1).any(axis=1)]
+            raise InputError(
+                f"the predictions are missing for node {name_some(rows.data.node_ids.take(np.unique(lacking)))}"
+            )
+        return self.scale.forward(values)
+
+
+def _are_names(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(name, str) for name in values)
 
 
 def _is_mask(values: Any) -> bool:

@@ -9,8 +9,9 @@ import numpy as np
 
 from gpucp.backend import Array, Constants, Grid
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
 from gpucp.errors import InputError, check_count
-from gpucp.models.base import Fitted
+from gpucp.models.batched import Fitted
 from gpucp.models.least_squares import MAX_COLUMNS, LeastSquaresModel, LinearFit, Loss, fit_least_squares
 
 _KERNEL = Constants("models/spline.cu")
@@ -18,6 +19,7 @@ FEWEST_KNOTS, BEND_FIELDS = _KERNEL.FEWEST_KNOTS, _KERNEL.BEND_FIELDS
 MOST_KNOTS = 100
 
 
+@stored("spline")
 @dataclass(eq=False)
 class Spline(LeastSquaresModel):
     """A sum of natural cubic splines, one for each column: minimises ‖y − Σ f_j(x_j)‖² + λ Σ ∫ f_j″².
@@ -46,6 +48,7 @@ class Spline(LeastSquaresModel):
         return SplineFit(basis, fit_least_squares(basis.expand(train), y, loss, outputs, n_curved=n_curved))
 
 
+@stored("spline basis")
 @dataclass(frozen=True)
 class Basis:
     bends: Array  # (replicates, features, bends, BEND_FIELDS)
@@ -88,6 +91,7 @@ class Basis:
         return rows.with_values(basis)
 
 
+@stored("spline fit")
 @dataclass(frozen=True)
 class SplineFit:
     basis: Basis

@@ -10,11 +10,13 @@ import numpy as np
 from gpucp.backend import Array, Constants, Grid
 from gpucp.backend.launch import WARP
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.state import stored
 from gpucp.errors import InputError
 
 TILE_ROWS = Constants("models/forest_predict.cu").TILE_ROWS
 
 
+@stored("trees")
 @dataclass(frozen=True)
 class Trees:
     """Tree t of replicate r has the slots of segment `r * n_trees + t`: two forks and a row of leaves each."""
@@ -50,6 +52,7 @@ class Trees:
         )  # fmt: skip
 
 
+@stored("mean forest")
 @dataclass(frozen=True)
 class MeanForest:
     trees: Trees
@@ -70,6 +73,7 @@ class MeanForest:
         return means.reshape(-1)
 
 
+@stored("class forest")
 @dataclass(frozen=True)
 class ClassForest:
     trees: Trees
@@ -78,6 +82,7 @@ class ClassForest:
         return self.trees.averages(rows)
 
 
+@stored("quantile forest")
 @dataclass(frozen=True)
 class QuantileForest:
     """`ranks` count from 0 among all the targets that a row's leaves hold."""

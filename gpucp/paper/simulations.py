@@ -17,16 +17,19 @@ from gpucp.backend.streams import Streams
 from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.datasets import Dataset, snowball_population, walk_population
 from gpucp.datasets.populations import N_NODES
-from gpucp.designs.design import Design, RandomWalk, Sampler, name_waves
-from gpucp.designs.folds import Members, draw_distinct
+from gpucp.designs.design import Design, Sampler
+from gpucp.designs.members import Members, draw_distinct
+from gpucp.designs.snowball import name_waves
+from gpucp.designs.walk import RandomWalk
 from gpucp.graph.graph import Graph
 from gpucp.graph.referrals import referral_graph
 from gpucp.graph.waves import wave_members
 from gpucp.models.spline import Spline
 from gpucp.paper.table import Table, progress
+from gpucp.plots.tables import Row
 from gpucp.studies import study
 from gpucp.studies.replicates import join_records
-from gpucp.studies.summary import Arm, Row
+from gpucp.studies.summary import Arm
 from gpucp.tables.ids import NodeIds
 
 POPULATIONS_AT_A_TIME = 25

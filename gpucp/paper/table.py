@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from gpucp.studies.summary import Row, render_rows
+from gpucp.plots.tables import Row, render_rows
 
 NOTE_COLUMNS = 110
 

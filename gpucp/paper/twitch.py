@@ -11,12 +11,13 @@ from gpucp.backend import Array, to_host
 from gpucp.backend.streams import Streams
 from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.datasets import Dataset
-from gpucp.designs.design import Ego, RandomWalk
+from gpucp.designs.ego import Ego
+from gpucp.designs.walk import RandomWalk
 from gpucp.errors import InputError
 from gpucp.models.forest import Forest
 from gpucp.paper.table import Table, progress
+from gpucp.plots.tables import Row
 from gpucp.studies import study
-from gpucp.studies.summary import Row
 
 N_ROOTS = 5
 SCORES = ("absolute", "log")

@@ -7,7 +7,6 @@ import io
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from importlib.resources import files
 from itertools import pairwise
 from typing import Any
@@ -15,8 +14,9 @@ from typing import Any
 from gpucp import __version__
 from gpucp.io.files import PathLike
 from gpucp.io.output import check_output, write_atomically
-from gpucp.plots.figures import PLAIN, bands_height, measure_name, plot_study, require_extra, rows_height, wrap_label
-from gpucp.studies.summary import LABELS, PRINTED, Row, StudyResult, render_rows
+from gpucp.plots.common import PLAIN, require_extra
+from gpucp.plots.studies import bands_height, measure_name, plot_study, rows_height, wrap_label
+from gpucp.plots.tables import LABELS, PRINTED, Row, StudyTables, render_rows
 
 PAGE_INCHES = 11
 TITLE_COLUMNS = 60
@@ -29,7 +29,7 @@ def check_report_tools() -> None:
         require_extra(module)
 
 
-def write_study_report(result: StudyResult, path: PathLike, title: str = "Coverage study") -> None:
+def write_study_report(result: StudyTables, path: PathLike, title: str = "Coverage study") -> None:
     check_report_tools()
     check_output(path)
     import jinja2
@@ -50,7 +50,7 @@ def write_study_report(result: StudyResult, path: PathLike, title: str = "Covera
     write_atomically(path, lambda draft: draft.write_text(page, encoding="utf-8", errors="replace"))
 
 
-def _overview(result: StudyResult) -> str:
+def _overview(result: StudyTables) -> str:
     figure = _figure(PAGE_INCHES, rows_height(result.rows()))
     coverage, width = figure.subplots(1, 2, width_ratios=(3, 2))
     plot_study(result, "coverage", coverage)
@@ -58,11 +58,11 @@ def _overview(result: StudyResult) -> str:
     return _as_address(figure)
 
 
-def _band_section(result: StudyResult, kind: str, rows: Sequence[Row]) -> dict[str, Any]:
+def _band_section(result: StudyTables, kind: str, rows: Sequence[Row]) -> dict[str, Any]:
     """A plot for each design with more than one band, all on the same scale."""
     drawn = []
     for design in _designs_with_bands(rows, kind):
-        own = replace(result, arms=[arm for arm in result.arms if arm.design == design])
+        own = result.only(design)
         ax = plot_study(own, kind, _figure(PAGE_INCHES / 2, bands_height(own.rows()) + 0.3).subplots())
         ax.set_title(wrap_label(design, TITLE_COLUMNS), fontsize="small", fontweight="bold", **PLAIN)
         drawn.append((design, ax))

@@ -16,9 +16,8 @@ from gpucp.designs.design import Design
 from gpucp.designs.folds import Holdout
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph, check_graph
-from gpucp.models.predictions import Predictions
 from gpucp.studies.chunks import run_in_chunks
-from gpucp.studies.replicates import Inputs, Replicates
+from gpucp.studies.replicates import Inputs, Records, Subject
 from gpucp.studies.summary import Arm, StudyResult
 
 __all__ = ["StudyResult", "study"]
@@ -46,13 +45,12 @@ def study(
     replicates = check_count("replicates", replicates, 1, MAX_REPLICATES)
     designs = _named("design", design, Design, repr)
     regressor = ConformalRegressor() if regressor is None else regressor
-    named = _named("regressor", regressor, ConformalEstimator, _model_name, lambda each: each.score)
+    named = _named("regressor", regressor, ConformalEstimator, _model_name, lambda each: each.pipeline().score.label)
     estimators = [estimator for _, estimator in named]
     streams = Streams.of(estimators[0].random_state if random_state is None else random_state)
     inputs = Inputs(check_graph(graph), X, y, ids, features, estimators, Holdout.of(test_size), streams)
-    populations = inputs.populations()
     # Every design is checked before the first one runs.
-    runners = [Replicates(inputs, populations, each) for _, each in designs]
+    runners = inputs.prepare([each for _, each in designs])
 
     total = replicates * len(designs)
     with tqdm(total=total, unit=" replicates", delay=PROGRESS_AFTER_SECONDS, disable=not progress, leave=False) as bar:
@@ -65,15 +63,21 @@ def study(
             results, device = run_on_cluster(client, inputs, [each for _, each in designs], replicates, bar.update)
 
     arms = [
-        Arm(design_name, model_name, estimator.score, [float(level) for level in estimator.levels()], records)
-        for (design_name, _), of_design in zip(designs, results, strict=True)
-        for (model_name, estimator), records in zip(named, of_design, strict=True)
+        _arm(design_name, model_name, subject, records)
+        for (design_name, _), runner, of_design in zip(designs, runners, results, strict=True)
+        for (model_name, _), subject, records in zip(named, runner.subjects, of_design, strict=True)
     ]
     for arm in arms:
         if not arm.records["test_size"].any():
             cause = "leaves no labelled node to test" if arm.records["sample_size"].any() else "is empty"
             raise InputError(f"the sample of {arm.design} {cause} in every replicate")
     return StudyResult(arms, device, streams.state, time.perf_counter() - started)
+
+
+def _arm(design: str, model: str, subject: Subject, records: Records) -> Arm:
+    levels, classes = [float(level) for level in subject.pipeline.levels], subject.data.classes
+    labels = [] if classes is None else classes.tolist()
+    return Arm(design, model, subject.pipeline.score.label, levels, records, labels, subject.notes)
 
 
 def _named(
@@ -99,10 +103,8 @@ def _named(
     return named
 
 
-def _model_name(estimator: ConformalEstimator[Any]) -> str:
-    model = estimator.model
-    name = "linear" if model is None else model if isinstance(model, str) else type(model).__name__
-    if isinstance(model, Predictions) or type(model).__module__.startswith("gpucp"):
-        name = name.lower()
-    groups = estimator.groups if isinstance(estimator.groups, str) else "group"
-    return " + ".join([name, *estimator.network_features().names()]) + f" by {groups}" * (estimator.groups is not None)
+def _model_name(estimator: ConformalEstimator) -> str:
+    pipeline, groups = estimator.pipeline(), estimator.groups if isinstance(estimator.groups, str) else "group"
+    return " + ".join([pipeline.model.name, *pipeline.features.names()]) + f" by {groups}" * (
+        estimator.groups is not None
+    )

@@ -50,8 +50,7 @@ class StudyInputs(distributed.WorkerPlugin):
             self._stop_if_abandoned()
             if not self.runners:
                 inputs = replace(self.inputs, graph=self.inputs.graph.to("auto"))
-                populations = inputs.populations()
-                self.runners = [Replicates(inputs, populations, each) for each in self.designs]
+                self.runners = inputs.prepare(self.designs)
             runner = self.runners[design]
             return run_in_chunks(runner, first, count, self._stop_if_abandoned), runner.device.name
 

@@ -13,15 +13,14 @@ from gpucp.backend import Array, Grid, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.quantiles import medians
-from gpucp.designs.data import Population
+from gpucp.designs.batch import Batch
+from gpucp.designs.data import NodeData, Status
 from gpucp.designs.design import Design
-from gpucp.designs.folds import Folds, Holdout, Members, Split
-from gpucp.designs.walk_folds import Walks
+from gpucp.designs.folds import Folds, Holdout
 from gpucp.graph.graph import Graph
-from gpucp.models.base import Model
-from gpucp.models.external import as_model
-from gpucp.models.predictions import Predictions
+from gpucp.tables.join import NodeTable, Table
 
 # Band i holds degrees from 4^i to 4^(i + 1) - 1, and band 0 also holds degree 0.
 DEGREE_BAND_BASE = 4
@@ -42,85 +41,100 @@ class Inputs:
     y: Any
     ids: Any
     features: Any
-    estimators: Sequence[ConformalEstimator[Any]]
+    estimators: Sequence[ConformalEstimator]
     holdout: Holdout
     streams: Streams
 
-    def populations(self) -> list[Population]:
-        return [each.population(self.graph, self.X, self.y, self.ids, self.features) for each in self.estimators]
+    def prepare(self, designs: Sequence[Design]) -> list[Replicates]:
+        """A runner for each design. The table is joined once to each graph that they sample from."""
+        table, prepared, runners = Table.of(self.X, self.y, self.ids, self.features), {}, []
+        for design in designs:
+            graph = design.population(self.graph, table)
+            if graph not in prepared:
+                prepared[graph] = self._subjects(graph, table.join(graph.node_ids))
+            runners.append(Replicates(self, graph, prepared[graph], design))
+        return runners
+
+    def _subjects(self, graph: Graph, table: NodeTable) -> list[Subject]:
+        kinds = {each.classifies for each in self.estimators}
+        bound = {classify: NodeData.bind(table, graph.device, graph, classify) for classify in kinds}
+        return [Subject.of(each, bound[each.classifies]) for each in self.estimators]
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An estimator, with its pipeline and data prepared as `fit` prepares them."""
+
+    estimator: ConformalEstimator
+    pipeline: Pipeline
+    data: NodeData
+    notes: Sequence[str]
+
+    @classmethod
+    def of(cls, estimator: ConformalEstimator, data: NodeData) -> Subject:
+        pipeline, data = estimator.prepare(data)
+        sides = (np.flatnonzero(data.host_status == status) for status in (Status.LABELLED, Status.UNLABELLED))
+        screening, data = pipeline.screen(data, *sides)
+        return cls(estimator, pipeline, data, screening.notes() if pipeline.model.trains else [])
 
 
 class Replicates:
     """Runs any range of a design's replicates. A replicate's records depend on its number alone."""
 
-    def __init__(self, inputs: Inputs, populations: Sequence[Population], design: Design) -> None:
-        self.inputs, self.populations, self.device = inputs, populations, inputs.graph.device
-        self.draw = design.sampler(inputs.graph, inputs.streams)
+    def __init__(self, inputs: Inputs, graph: Graph, subjects: Sequence[Subject], design: Design) -> None:
+        self.inputs, self.graph, self.subjects, self.device = inputs, graph, subjects, graph.device
+        self.draw = design.sampler(graph, inputs.streams)
         first = self.draw(inputs.streams, 1)
-        for estimator in inputs.estimators:
-            estimator.check(first)
+        for subject in subjects:
+            subject.pipeline.check(first, subject.data)
         self.bytes_per_replicate = self._memory(first)
-        # Which may not be safe on several threads, or may use them all by itself.
-        self.calls_users_code = any(
-            hasattr(e.model, "fit") and not isinstance(e.model, Model) for e in inputs.estimators
-        )
+        self.calls_users_code = any(subject.pipeline.model.runs_users_code for subject in subjects)
         starts = DEGREE_BAND_BASE ** np.arange(1, 16)
-        self.degree_cuts = self.device.asarray(starts[starts <= inputs.graph.max_degree], np.int64)
+        self.degree_cuts = self.device.asarray(starts[starts <= graph.max_degree], np.int64)
 
     def run(self, first: int, count: int) -> list[Records]:
         """The records of each estimator."""
-        streams = self.inputs.streams.at(first)
+        streams, shared = self.inputs.streams.at(first), dict[Any, Any]()
         batch = self.draw(streams, count)
-        needed = self._memory(batch)
-        self.bytes_per_replicate = max(needed // count + 1, self.bytes_per_replicate // 2)
-        shared: Records = {"sample_size": to_host(batch.nodes.sizes)}
-        if isinstance(batch, Walks):
-            shared["effective_visits"], shared["r_hat"] = batch.mixing(self.populations[0].bounded_target)
-        pairs = zip(self.inputs.estimators, self.populations, strict=True)
-        return [shared | self._records(estimator, population, batch, streams) for estimator, population in pairs]
+        self.bytes_per_replicate = max(self._memory(batch) // count + 1, self.bytes_per_replicate // 2)
+        sizes, diagnostics = {"sample_size": to_host(batch.nodes.sizes)}, batch.diagnostics(self.subjects[0].data)
+        return [sizes | self._records(subject, batch, streams, shared) | diagnostics for subject in self.subjects]
 
-    def _records(
-        self, estimator: ConformalEstimator[Any], population: Population, batch: Members | Walks, streams: Streams
-    ) -> Records:
-        folds = batch.folds(population, Split(estimator.train_share(), self.inputs.holdout), streams)
-        calibration, output = estimator.assess(population, batch, folds, streams)
-        test, levels = folds.test.nodes, estimator.levels()
-        covered, widths = estimator.outcomes(output, calibration.thresholds(levels), population.y.take(test.values))
+    def _records(self, subject: Subject, batch: Batch, streams: Streams, shared: dict[Any, Any]) -> Records:
+        pipeline, data, on_device = subject.pipeline, subject.data, self.device.asarray
+        folds = batch.folds(data, pipeline.split(self.inputs.holdout), streams)
+        fitted, test = pipeline.fit(data, batch, folds, streams, shared), folds.test.nodes
+        y = data.y.take(test.values)
+        covered, widths = subject.estimator.outcomes(fitted.predict(data, folds.test), pipeline.levels, y)
         by_level = [
-            (self.device.asarray(covered[:, i]), test.with_values(self.device.asarray(widths[:, i])))
-            for i in range(len(levels))
+            (on_device(covered[:, i]), test.with_values(on_device(widths[:, i]))) for i in range(widths.shape[1])
         ]
 
         def tallies(bands: Array, n_bands: int) -> Array:
-            return np.stack([_tally(bands, n_bands, *outcome) for outcome in by_level], axis=1)
+            return np.stack([_tally(on_device(bands, np.int32), n_bands, *outcome) for outcome in by_level], axis=1)
 
         records = _fold_sizes(folds)
         records["median_width"] = np.stack([to_host(medians(widths)) for _, widths in by_level], axis=1)
-        bands = self.device.xp.searchsorted(self.degree_cuts, population.graph.degrees.take(test.values), "right")
-        records["by_degree"] = tallies(bands.astype(np.int32), len(self.degree_cuts) + 1)
-        if isinstance(batch, Members):
-            waves = batch.waves[folds.test.positions]
+        bands = self.device.xp.searchsorted(self.degree_cuts, self.graph.degrees.take(test.values), "right")
+        records["by_degree"] = tallies(bands, len(self.degree_cuts) + 1)
+        if (waves := folds.test.waves) is not None:
             records["by_wave"] = tallies(waves, int(waves.max()) + 1 if len(waves) else 1)
-            if estimator.groups is None:
-                records["expected_coverage"] = _expected_coverage(records["calibration_size"], levels)
+        if data.n_classes:
+            records["by_class"] = tallies(y, data.n_classes)
+            singles = [to_host(sizes.positions(sizes.values == 1).sizes) for _, sizes in by_level]
+            records["single_class"] = np.stack(singles, axis=1)
+        if (
+            folds.calibration.weights is None
+            and batch.members is not None
+            and len(fitted.calibration.scores) == len(test)
+        ):
+            records["expected_coverage"] = _expected_coverage(records["calibration_size"], pipeline.levels)
         return records
 
-    def _memory(self, batch: Members | Walks) -> int:
+    def _memory(self, batch: Batch) -> int:
         """About the most bytes that one estimator holds at once for this batch."""
-        rows, most = len(batch.nodes.values), 0
-        if isinstance(batch, Walks):
-            rows += len(batch.nodes) * self.inputs.holdout.walk_tests
-        for estimator, population in zip(self.inputs.estimators, self.populations, strict=True):
-            wanted, classes = estimator.network_features(), population.table.classes
-            outputs = len(estimator.levels()) * (1 if classes is None else len(classes))
-            width = population.X.shape[1] * (1 + wanted.neighbor_covariates) + 2 * wanted.embedding + outputs
-            needed = rows * (BYTES_PER_ROW + 16 * width)
-            if not isinstance(estimator.model, Predictions):
-                needed += rows * as_model(estimator.model).bytes_per_training_row(width) * outputs // 2
-            if isinstance(batch, Members) and wanted.names():
-                needed += rows * 100 * wanted.embedding + 2 * int(population.degrees.take(batch.nodes.values).sum())
-            most = max(most, needed)
-        return most + 1
+        rows = batch.most_rows(self.inputs.holdout)
+        return 1 + max(rows * BYTES_PER_ROW + each.pipeline.memory(each.data, batch, rows) for each in self.subjects)
 
 
 def join_records(parts: Sequence[Records]) -> Records:

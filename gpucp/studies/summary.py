@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from os import PathLike
 from typing import Any
@@ -11,20 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array
-from gpucp.display import render_table
+from gpucp.plots.studies import plot_study
+from gpucp.plots.tables import LABELS, PRINTED, Row, render_rows
 from gpucp.studies.replicates import COVERED, DEGREE_BAND_BASE, INFINITE, TESTS, WIDTH_SUM, Records
-
-Row = dict[str, Any]
-LABELS = ("design", "model", "score", "confidence_level")
-PRINTED = (
-    "coverage", "coverage_se", "expected_coverage", "median_width", "infinite_share", "sample_size",
-    "effective_visits", "r_hat", "empty_replicates",
-)  # fmt: skip
-SHORT_NAMES = {
-    "confidence_level": "level", "coverage_se": "s.e.", "expected_coverage": "expected", "median_width": "median width",
-    "infinite_share": "infinite", "sample_size": "size", "effective_visits": "effective", "r_hat": "R-hat",
-    "empty_replicates": "empty",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -36,6 +25,9 @@ class Arm:
     score: str
     levels: Sequence[float]
     records: Records
+    classes: Sequence[Any] = ()
+    # What preparing the data left out or found, a line each.
+    notes: Sequence[str] = ()
 
     def by_level(self) -> Iterator[tuple[int, Row]]:
         for index, level in enumerate(self.levels):
@@ -47,11 +39,12 @@ class Arm:
         totals = records["by_degree"][:, level].sum(axis=1)
         return {
             "coverage": _ratio(totals[:, COVERED], totals[:, TESTS]),
+            "finite_coverage": _ratio(totals[:, COVERED] - totals[:, INFINITE], totals[:, TESTS] - totals[:, INFINITE]),
             "median_width": records["median_width"][:, level],
             "mean_finite_width": _ratio(totals[:, WIDTH_SUM], totals[:, TESTS] - totals[:, INFINITE]),
             "infinite_share": _ratio(totals[:, INFINITE], totals[:, TESTS]),
-            **{name: records[name] for name in ("sample_size", "train_size", "calibration_size", "test_size")},
-            **{name: records[name] for name in ("effective_visits", "r_hat") if name in records},
+            **self._set_measures(totals, level),
+            **{name: values for name, values in records.items() if values.ndim == 1},
         }
 
     def summary(self, level: int) -> Row:
@@ -67,7 +60,21 @@ class Arm:
             row["expected_coverage"] = _typical(self.records["expected_coverage"][tested, level])
         for name, values in each.items():
             row[name] = _typical(values, np.median if name in ("median_width", "r_hat") else np.mean)
+        # Pooled, since a replicate with few finite intervals says little about them.
+        totals = self.records["by_degree"][:, level].sum(axis=(0, 1))
+        row["finite_coverage"] = float(_ratio(totals[COVERED] - totals[INFINITE], totals[TESTS] - totals[INFINITE]))
         return row | {"replicates": len(tested), "empty_replicates": int((~tested).sum())}
+
+    def _set_measures(self, totals: Array, level: int) -> Records:
+        if not len(self.classes):
+            return {}
+        return {
+            "mean_set_size": _ratio(totals[:, WIDTH_SUM] + len(self.classes) * totals[:, INFINITE], totals[:, TESTS]),
+            "single_class_share": _ratio(self.records["single_class"][:, level], totals[:, TESTS]),
+        }
+
+    def band_label(self, kind: str, band: int) -> Any:
+        return _degree_band(band) if kind == "degree" else self.classes[band] if kind == "class" else band
 
 
 @dataclass(frozen=True, repr=False)
@@ -93,6 +100,17 @@ class StudyResult:
     def wave_rows(self) -> list[Row]:
         return self._band_rows("by_wave", "wave")
 
+    def class_rows(self) -> list[Row]:
+        return self._band_rows("by_class", "class")
+
+    @property
+    def notes(self) -> list[str]:
+        """What preparing the data left out or found, a line each."""
+        return list(dict.fromkeys(note for arm in self.arms for note in arm.notes))
+
+    def only(self, design: str) -> StudyResult:
+        return replace(self, arms=[arm for arm in self.arms if arm.design == design])
+
     def to_frame(self) -> Any:
         return _frame(self.rows())
 
@@ -102,6 +120,10 @@ class StudyResult:
 
     def by_wave(self) -> Any:
         return _frame(self.wave_rows())
+
+    def by_class(self) -> Any:
+        """Coverage and set size by the test nodes' true class."""
+        return _frame(self.class_rows())
 
     def by_replicate(self) -> Any:
         import pandas as pd
@@ -115,8 +137,6 @@ class StudyResult:
 
     def plot(self, kind: str = "coverage", ax: Any = None) -> Any:
         """Draw "coverage", "width", "degree" or "wave" with Matplotlib, and return the axes."""
-        from gpucp.plots.figures import plot_study
-
         return plot_study(self, kind, ax)
 
     def report(self, path: str | PathLike[str], title: str = "Coverage study") -> None:
@@ -138,31 +158,21 @@ class StudyResult:
         return f"{count:,} replicates a row on {self.device} in {self.seconds:.1f} s, random state {self.random_state}"
 
     def __repr__(self) -> str:
-        return f"{render_rows(self.rows(), (*LABELS, *PRINTED))}\n{self.footer()}"
+        return "\n".join([render_rows(self.rows(), (*LABELS, *PRINTED)), *self.notes, self.footer()])
 
     def _repr_html_(self) -> str:
-        return f"{render_rows(self.rows(), (*LABELS, *PRINTED), 'html')}<p>{escape(self.footer())}</p>"
+        lines = "".join(f"<p>{escape(line)}</p>" for line in (*self.notes, self.footer()))
+        return render_rows(self.rows(), (*LABELS, *PRINTED), "html") + lines
 
     def _band_rows(self, record: str, column: str) -> list[Row]:
         return [
-            labels | {column: _degree_band(band) if column == "degree" else band} | _pooled(tally)
+            labels | {column: arm.band_label(column, band)} | _pooled(tally)
             for arm in self.arms
             if record in arm.records
             for level, labels in arm.by_level()
             for band, tally in enumerate(arm.records[record][:, level].swapaxes(0, 1))
             if tally[:, TESTS].any()
         ]
-
-
-def render_rows(rows: Sequence[Row], names: Sequence[str] | None = None, style: str = "simple") -> str:
-    """A table of the named columns, without those that say nothing."""
-    columns = {name: [row.get(name, np.nan) for row in rows] for name in names or rows[0]}
-    shown = {
-        SHORT_NAMES.get(name, name.replace("_", " ")): values
-        for name, values in columns.items()
-        if any(value == value for value in values) and (name != "empty_replicates" or any(values))
-    }
-    return render_table(shown, style)
 
 
 def _pooled(tally: Array) -> Row:

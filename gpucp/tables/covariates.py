@@ -29,13 +29,13 @@ DATE_LAYOUTS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y", "%d/%B/%Y")
 LEAVE_OUT = "leave it out with features= (--features)"
 
 
-def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[str], Array]:
-    """The names of the columns that this one becomes, and their values: one column, or one for each category."""
+def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[str] | None, Array]:
+    """The column's categories, if it has any, and its values: one column, or one for each category."""
     what = f"column {name!r}"
     if not pa.types.is_dictionary(column.type):
         column = _dates(_parsed(column))
         if not arrow.is_text(column):
-            return [name], _finite(_numbers(column, what), what, nodes)[:, None]
+            return None, _finite(_numbers(column, what), what, nodes)[:, None]
         _refuse_stray_words(column, what, nodes)
     labels, codes = _categories(column, what)
     filled = len(column) - column.null_count
@@ -46,8 +46,29 @@ def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[
         )
     if len(labels) > MAX_CATEGORIES:
         raise InputError(f"{what} has {len(labels):,} categories and the limit is {MAX_CATEGORIES}; {LEAVE_OUT}")
-    one_hot = np.vstack([np.eye(len(labels)), np.full((1, len(labels)), np.nan)])
-    return [f"{name}={label}" for label in labels], one_hot[codes]
+    return spelled(labels), _one_hot(labels, codes, spelled(labels))
+
+
+def encode_as_before(column: Column, name: str, categories: list[str] | None, nodes: NameNodes) -> Array:
+    """A column of new rows, as `encode_covariate` encoded its namesake. A new category is none of the old."""
+    what = f"column {name!r}"
+    if categories is None:
+        return encode_target(_dates(_parsed(arrow.plain(column))), what, nodes)[:, None]
+    labels, codes = _categories(column, what)
+    if new := sorted(set(spelled(labels)) - set(categories)):
+        for old in categories:
+            _refuse_respellings([old, *new], f"{what}, with the table that was fitted,")
+    return _one_hot(labels, codes, categories)
+
+
+def spelled(labels: Array) -> list[str]:
+    """Labels as text that does not depend on the type that their column happened to get."""
+    return [str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels.tolist()]
+
+
+def _one_hot(labels: Array, codes: Array, categories: list[str]) -> Array:
+    by_label = np.array(spelled(labels), object)[:, None] == np.array(categories, object)
+    return np.vstack([by_label, np.full((1, len(categories)), np.nan)])[codes]
 
 
 def encode_target(column: Column, what: str, nodes: NameNodes) -> Array:

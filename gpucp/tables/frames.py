@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpucp.backend import Array, to_host
+from gpucp.backend import Array, get_device, to_host
 from gpucp.errors import InputError
 from gpucp.tables.ids import check_length
+from gpucp.tables.names import find_column, refuse_repeated_names
 
 if TYPE_CHECKING:
     from gpucp.tables.arrow import Column
@@ -22,18 +23,51 @@ class Frame:
     n_rows: int
     native: Callable[[str], Any]  # a column by name, in its own library's type
     index: Any = None  # pandas' row labels
-    matrix: Array | None = None  # all the values, when they came as one array of numbers
+    matrix: Any = None  # all the values, when they came as one array or sparse matrix of numbers
     is_array: bool = False
+    whole: Any = None  # the container itself
 
     def column(self, name: str) -> Column:
         return as_column(self.native(name), f"column {name!r}")
 
     def find(self, wanted: Any, what: str) -> str:
-        from gpucp.tables.names import find_column
-
         if self.is_array and isinstance(wanted, int | np.integer):
             wanted = f"x{wanted}"
         return find_column(self.names, wanted, f"{what}: the node table")
+
+    def take(self, rows: Array, names: Sequence[str], added: Mapping[str, Any]) -> Any:
+        """Some rows and columns as they were given, with columns added, in a container that scikit-learn takes."""
+        if self.is_array:
+            parts = [self.whole[rows][:, [int(name[1:]) for name in names]]]
+            return stacked(parts + [column.reshape(len(rows), -1) for column in added.values()])
+
+        import narwhals as nw
+
+        if nw.dependencies.is_polars_dataframe(self.whole):
+            frame = nw.from_native(self.whole).select(names)[rows]
+            return frame.with_columns(nw.new_series(*pair, backend="polars") for pair in added.items()).to_native()
+
+        import pandas as pd
+
+        def series(name: str) -> Any:
+            native = self.native(name)
+            if isinstance(native, pd.Series):
+                return native.iloc[rows].reset_index(drop=True)
+            return self.column(name).take(rows).to_pandas().rename(name)
+
+        taken = pd.concat([series(name) for name in names], axis=1)
+        # scikit-learn refuses a mix of text and other names.
+        return taken.rename(columns=str).assign(**added) if added else taken
+
+
+def stacked(parts: Sequence[Any]) -> Any:
+    """Matrices side by side: sparse if any of them is."""
+    if not any(hasattr(part, "tocsr") for part in parts):
+        return np.hstack(parts)
+
+    from scipy.sparse import hstack
+
+    return hstack(parts, format="csr")
 
 
 def listed(names: Any, what: str) -> list[Any]:
@@ -55,12 +89,14 @@ def as_frame(X: Any) -> Frame:
     if hasattr(type(X), "column_names"):  # an Arrow table needs no translation
         return _named(X.column_names, X.num_rows, X.column)
     if hasattr(type(X), "columns"):
-        return _from_narwhals(X)
+        return replace(_from_narwhals(X), whole=X)
     if index_of(X) is not None or hasattr(X, "to_arrow"):  # a lone series
         return _named(["x0" if X.name is None else X.name], len(X), lambda _: X, index_of(X))
     if not (hasattr(X, "shape") or isinstance(X, list | tuple)):
         raise InputError(f"X must be an array, a dict of columns or a dataframe, got {type(X).__name__}")
-    values = host_values(X.toarray() if hasattr(X, "toarray") else X, "X")
+    if hasattr(X, "tocsr"):
+        return _from_sparse(X.get() if type(X).__module__.startswith("cupyx") else X)
+    values = host_values(X, "X")
     if values.dtype.names:
         return _from_mapping({name: values[name] for name in values.dtype.names})
     if values.ndim not in (1, 2):
@@ -68,7 +104,15 @@ def as_frame(X: Any) -> Frame:
     values = values[:, None] if values.ndim == 1 else values
     names = [f"x{i}" for i in range(values.shape[1])]
     matrix = values if values.dtype.kind in "biuf" else None
-    return Frame(names, len(values), lambda name: values[:, int(name[1:])], None, matrix, is_array=True)
+    return Frame(names, len(values), lambda name: values[:, int(name[1:])], None, matrix, True, values)
+
+
+def _from_sparse(X: Any) -> Frame:
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise InputError(f"X must have a row of real numbers for each node, got {X.dtype} of shape {X.shape}")
+    get_device("cpu").check_fits(100 * X.shape[1] + 8 * X.shape[0], f"a table of shape {X.shape}")
+    rows, names = X.tocsr(), [f"x{i}" for i in range(X.shape[1])]
+    return Frame(names, X.shape[0], lambda name: rows[:, [int(name[1:])]].toarray(), None, rows, True, rows)
 
 
 def has_length(values: Any) -> bool:
@@ -132,8 +176,6 @@ def as_column(values: Any, what: str) -> Column:
 def _named(names: list[Any], n_rows: int, native: Callable[[Any], Any], index: Any = None) -> Frame:
     keys = {str(name): name for name in names}
     if len(keys) < len(names):
-        from gpucp.tables.names import refuse_repeated_names
-
         refuse_repeated_names(map(str, names))
     return Frame(list(keys), n_rows, lambda name: native(keys[name]), index)
 

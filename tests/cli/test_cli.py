@@ -144,7 +144,10 @@ def test_cuda_without_a_gpu_says_what_to_install(run):
         (f"predict {DATA} --design ego --min-degree 999", "error: --min-degree is 999"),
         (f"predict {DATA} --design uniform --id min_degree", "error: --id: the node table has no column 'min_degree'"),
         ("sample --survey nodes.csv --id id", "give either --recruiter, or both --coupon and --issued"),
-        (f"predict {DATA} --design uniform --min-value 2 --max-value 1", "--min-value must be below --max-value"),
+        (
+            f"predict {DATA} --design uniform --min-value 2 --max-value 1",
+            "--min-value and --max-value must be in rising order",
+        ),
         ("sample min_degree --design uniform", "error: min_degree: no such file"),
         ("sample absent.csv --design uniform --out out.xlsx", "written as .csv"),
     ],

@@ -6,12 +6,8 @@ import gpucp
 from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged, keyed_uniforms
 from gpucp.backend.streams import Streams
-from gpucp.conformal.scores import class_scores
-from tests.support.networks import network
-
-
-def everyone(n):
-    return gpucp.Uniform().sample(gpucp.Graph.from_edges([], [], nodes=np.arange(n)))
+from gpucp.conformal.set_scores import Adaptive
+from tests.support.networks import everyone, network
 
 
 @pytest.mark.lanes
@@ -22,7 +18,7 @@ def test_adaptive_scores_against_sorting(device, n):
     order = np.argsort(-probabilities, axis=1)
     reached = np.take_along_axis(np.take_along_axis(probabilities, order, 1).cumsum(1), order.argsort(1), 1)
     uniforms = to_host(keyed_uniforms(nodes, Streams(0), "aps"))[:, None]
-    scores = class_scores("aps", device.asarray(probabilities), nodes, Streams(0))
+    scores = Adaptive().scores(device.asarray(probabilities), device.asarray(uniforms[:, 0]))
     assert np.allclose(to_host(scores), reached - (1 - uniforms) * probabilities)
 
 
@@ -31,7 +27,11 @@ def test_sets_and_p_values_by_hand(device):
     y = np.array(["yes"] * 9 + [None] * 3, object)
     model = gpucp.Predictions(np.column_stack([1 - yes, yes]), trained_on=[])
     # "no" is absent from the labels, and so from calibration.
-    sets = gpucp.ConformalClassifier(model, classes=["no", "yes"]).fit(everyone(12), None, y).predict_set()
+    sets = (
+        gpucp.ConformalClassifier(model, classes=["no", "yes"], per_class=False)
+        .fit(everyone(12), None, y)
+        .predict_set()
+    )
     assert sets.to_frame().to_dict("list") == {
         "node": [9, 10, 11], "prediction": ["yes", "no", "no"], "set": ["{yes}", "{no|yes}", "{no}"],
         "p_no": pytest.approx([0.1, 0.2, 1]), "p_yes": pytest.approx([1, 0.2, 0.1]),
@@ -59,7 +59,7 @@ def test_probabilities_follow_their_names_or_the_declared_order(named):
     y[[0, 19]] = None
     probabilities = pd.DataFrame({"lo": low, "hi": 1 - low}).rename_axis("id")
     model = gpucp.Predictions(probabilities if named else probabilities.to_numpy(), [])
-    classifier = gpucp.ConformalClassifier(model, classes=None if named else ["lo", "hi"])
+    classifier = gpucp.ConformalClassifier(model, classes=None if named else ["lo", "hi"], per_class=False)
     assert classifier.fit(everyone(20), None, y).predict_set().columns()["set"].tolist() == ["{hi}", "{lo}"]
 
 

@@ -49,7 +49,7 @@ def test_sets_cover_exactly(device, model, score):
     _, graph, X, y = network()
     # Enough trees that the probabilities rarely tie.
     fitted = gpucp.Forest(n_estimators=30, min_samples_leaf=2) if model == "forest" else MODELS[model]
-    classifier = gpucp.ConformalClassifier(fitted, 0.7, score=score, neighbor_labels=True)
+    classifier = gpucp.ConformalClassifier(fitted, 0.7, score=score, neighbor_labels=True, per_class=False)
     labels = np.digitize(y, np.quantile(y, [0.4, 0.7]))
     check_exact(gpucp.study(graph, X, labels, DESIGNS, classifier, 1000, random_state=0), ties=True)
 
@@ -86,7 +86,7 @@ def test_walks_cover_the_nodes_they_missed(device, model):
     design, fitted = gpucp.RandomWalk(60), MODELS[model]
     regressors = [gpucp.ConformalRegressor(fitted, 0.7, score=s) for s in ("absolute", "log", "normalised", "cqr")]
     rows = gpucp.study(graph, X, y, design, regressors, 1500, test_size=50, random_state=0).rows()
-    classifier = gpucp.ConformalClassifier(fitted, 0.7, score="aps")
+    classifier = gpucp.ConformalClassifier(fitted, 0.7, score="aps", per_class=False)
     rows += gpucp.study(graph, X, y > np.median(y), design, classifier, 1500, test_size=50, random_state=0).rows()
     assert all(0.705 < row["coverage"] < 0.735 for row in rows), [row["coverage"] for row in rows]
 

@@ -10,12 +10,12 @@ from sklearn.linear_model import LinearRegression, Ridge
 import gpucp
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Split
-from tests.support.networks import hide, network, segments
+from tests.support.networks import hide, network, node_data, segments
 
 
 def folds_of(regressor, sample, X, y):
-    population = regressor.population(sample.graph, X, y, None, None)
-    folds = sample.batch.folds(population, Split(0.5), Streams(regressor.random_state))
+    data = node_data(sample.graph, X, y)
+    folds = sample.batch.folds(data, Split(0.5), Streams(regressor.random_state))
     return [segments(fold.nodes)[0] for fold in vars(folds).values()]
 
 
@@ -201,12 +201,11 @@ def test_a_fit_keeps_the_settings_it_was_made_with():
 def test_the_target_is_never_a_covariate(device):
     _, graph, X, y = network()
     y, sample, regressor = hide(y), gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(random_state=0)
-    with pytest.raises(gpucp.InputError, match="'x2' equals the target"):
-        gpucp.study(graph, np.c_[X, y], y, gpucp.Uniform())
+    assert gpucp.study(graph, np.c_[X, y], y, gpucp.Uniform()).notes == ["Left out, being made from the target: 'x2'."]
     expected = regressor.fit(sample, X, y).predict_interval()
     leaking = regressor.fit(sample, np.c_[X, np.log(y)], y).predict_interval()
     assert leaking.to_frame().equals(expected.to_frame())
-    assert "unlabelled nodes: 'x2'" in " ".join(leaking.details)
+    assert "made from the target: 'x2'" in repr(leaking)
 
 
 @pytest.mark.parametrize(("missing_if_unlabelled", "used"), [(0.1, ["x0", "x1"]), (0.7, ["x1"])])

@@ -10,16 +10,17 @@ import gpucp
 from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged, keyed_uniforms
 from gpucp.backend.streams import Streams
-from gpucp.designs.folds import Holdout, Members, Split, draw_distinct
+from gpucp.designs.folds import Holdout, Split
+from gpucp.designs.members import Members, draw_distinct
 from gpucp.designs.walk_folds import Walks
 from gpucp.graph.lookup import are_edges
-from tests.support.networks import hide, network, segments
+from tests.support.networks import edgeless, hide, network, node_data, segments
 
 SIZES = [0, 1, 31, 32, 33, 300]
 
 
-def population_of(graph, y):
-    return gpucp.ConformalRegressor().population(graph, None, y, None, None)
+def data_of(graph, y):
+    return node_data(graph, None, y)
 
 
 def ragged(device, parts):
@@ -30,10 +31,6 @@ def ragged(device, parts):
 def members_of(device, parts):
     nodes = ragged(device, parts)
     return Members(nodes, device.xp.zeros(len(nodes.values), np.int32))
-
-
-def edgeless(n):
-    return gpucp.Graph.from_edges([], [], nodes=np.arange(n))
 
 
 @pytest.mark.lanes
@@ -69,7 +66,7 @@ def check_member_folds(device, sizes):
     y = hide(np.arange(max(sizes), dtype=float))
     batch = members_of(device, [np.arange(size) for size in sizes])
     for holdout in (None, Holdout.of(None), Holdout.of(7)):
-        folds = batch.folds(population_of(edgeless(len(y)), y), Split(0.5, holdout), Streams(3))
+        folds = batch.folds(data_of(edgeless(len(y)), y), Split(0.5, holdout), Streams(3))
         for size, train, calibration, test in zip(
             sizes, *(segments(f.nodes) for f in vars(folds).values()), strict=True
         ):
@@ -94,7 +91,7 @@ def test_member_folds_of_a_hub(device):
 
 def test_every_split_is_equally_likely(device):
     batch = members_of(device, [np.arange(4)] * 12000)
-    folds = batch.folds(population_of(edgeless(4), np.ones(4)), Split(0.5, Holdout.of(1)), Streams(4))
+    folds = batch.folds(data_of(edgeless(4), np.ones(4)), Split(0.5, Holdout.of(1)), Streams(4))
     counts = Counter(zip(*(to_host(fold.nodes.values).tolist() for fold in (folds.train, folds.test)), strict=True))
     assert len(counts) == 12
     assert chisquare(list(counts.values())).pvalue > 1e-3
@@ -112,7 +109,7 @@ def test_default_walk_rule_against_sets(device, length):
     starts = [0, 95, 3, 4, 100, 110]
     paths = to_host(gpucp.random_walks(graph, starts, length, random_state=0))
     walks = Walks(ragged(device, list(paths)), n_chains=2)
-    folds = walks.folds(population_of(graph, y), Split(0.5, Holdout.of(33)), Streams(5))
+    folds = walks.folds(data_of(graph, y), Split(0.5, Holdout.of(33)), Streams(5))
     labelled, cut = set(np.flatnonzero(~np.isnan(y))), (length + 1) // 2
     for replicate, chains in enumerate(paths.reshape(3, 2, -1)):
         train = set(chains[:, :cut].flat) & labelled
@@ -135,7 +132,7 @@ def test_default_walk_rule_against_sets(device, length):
 def test_papers_rule_counts_every_visit(device):
     g, graph, y = two_components()
     path = to_host(gpucp.random_walks(graph, [0], 59, random_state=0))[0]
-    folds = Walks(ragged(device, [path]), 1, "paper").folds(population_of(graph, y), Split(0.5), Streams(0))
+    folds = Walks(ragged(device, [path]), 1, "paper").folds(data_of(graph, y), Split(0.5), Streams(0))
     calibration = [node for node in path[30:] if not np.isnan(y[node])]
     assert segments(folds.calibration.nodes) == [calibration]
     assert to_host(folds.calibration.weights) == pytest.approx([1 / g.degree(node) for node in calibration])
@@ -147,7 +144,7 @@ def test_papers_rule_counts_every_visit(device):
 def test_walk_tests_are_uniform(device, test_visited):
     _, graph, _ = two_components()
     walks = Walks(ragged(device, [[90, 91, 92]]), 1, test_visited=test_visited)
-    folds = walks.folds(population_of(graph, np.ones(135)), Split(0.5, Holdout.of(8000)), Streams(6))
+    folds = walks.folds(data_of(graph, np.ones(135)), Split(0.5, Holdout.of(8000)), Streams(6))
     counts = Counter(segments(folds.test.nodes)[0])
     assert set(counts) == set(range(90 if test_visited else 93, 130))
     assert chisquare(list(counts.values())).pvalue > 1e-3

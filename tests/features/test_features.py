@@ -8,9 +8,10 @@ from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Holdout, Split
-from gpucp.features.network import NetworkFeatures, column_means, feature_rows
+from gpucp.features.network import NetworkFeatures
+from gpucp.features.rows import column_means, filled
 from gpucp.models.base import Model
-from tests.support.networks import hide, network, segments
+from tests.support.networks import hide, network, node_data, segments
 
 
 class Recorder(gpucp.Linear):
@@ -27,8 +28,8 @@ class Recorder(gpucp.Linear):
 
 def study_folds(design, graph, X, y, count):
     batch = design.sampler(graph, Streams(0))(Streams(0), count)
-    population = gpucp.ConformalRegressor().population(graph, X, y, None, None)
-    return batch, population, batch.folds(population, Split(0.5, Holdout.of(None)), Streams(0))
+    data = node_data(graph, X, y)
+    return batch, data, batch.folds(data, Split(0.5, Holdout.of(None)), Streams(0))
 
 
 @pytest.mark.lanes
@@ -45,9 +46,10 @@ def test_column_means_skip_gaps(device):
 def test_features_against_networkx(device, labels):
     g, graph, X, y = network(60)
     X[::5, 1] = np.nan
-    batch, population, folds = study_folds(gpucp.Ego(root=[0, 5]), graph, X, y, 3)
-    targets = population.y.take(folds.train.nodes.values)[:, None] if labels else None
-    rows = feature_rows(NetworkFeatures(True, 0, True, labels), population, batch, folds, targets, Streams(0))
+    batch, data, folds = study_folds(gpucp.Ego(root=[0, 5]), graph, X, y, 3)
+    targets = data.y.take(folds.train.nodes.values)[:, None] if labels else None
+    features = NetworkFeatures(True, 0, True, labels).build(data, batch, folds.train, targets, Streams(0), {})
+    means = column_means(features.rows(data, folds.train).matrix)
 
     def mean(values):
         known = [value for value in values if not np.isnan(value)]
@@ -61,14 +63,15 @@ def test_features_against_networkx(device, labels):
             for node in ego
         }
         fill = np.nan_to_num([mean(column) for column in np.array([raw[node] for node in train]).T])
-        for name, fold in vars(folds).items():
+        for fold in vars(folds).values():
             expected = np.array([raw[node] for node in segments(fold.nodes)[replicate]])
-            assert np.allclose(segments(getattr(rows, name))[replicate], np.where(np.isnan(expected), fill, expected))
+            rows = filled(features.rows(data, fold).matrix, means)
+            assert np.allclose(segments(rows)[replicate], np.where(np.isnan(expected), fill, expected))
 
 
 def test_only_training_labels_reach_the_features(device):
     _, graph, X, y = network()
-    batch, population, folds = study_folds(gpucp.Uniform(200), graph, X, y, 1)
+    batch, data, folds = study_folds(gpucp.Uniform(200), graph, X, y, 1)
 
     def features_after_changing(*changed):
         other = y.copy()
@@ -78,7 +81,8 @@ def test_only_training_labels_reach_the_features(device):
         regressor = gpucp.ConformalRegressor(
             model, degree=True, embedding=2, neighbor_covariates=True, neighbor_labels=True
         )
-        regressor.assess(replace(population, y=device.asarray(other)), batch, folds, Streams(0))
+        altered = replace(data, target=other)
+        regressor.pipeline().fit(altered, batch, folds, Streams(0)).predict(altered, folds.test)
         return np.concatenate(model.seen)
 
     original = features_after_changing()

@@ -284,10 +284,11 @@ def test_a_small_job_imports_no_heavy_library(tmp_path):
 import sys, gpucp
 from gpucp.io.output import write_table
 from gpucp.io.tables import read_table
-from gpucp.tables.join import join_nodes
+from gpucp.tables.join import Table
 graph = gpucp.read_graph(r"{tmp_path}/e.csv", device="cpu")
-table = join_nodes(graph.node_ids, read_table(r"{tmp_path}/n.csv"), "y", ids="id")
-write_table(dict(node=graph.ids, y=table.y))
+table = Table.of(read_table(r"{tmp_path}/n.csv"), "y", ids="id").join(graph.node_ids)
+table.covariates
+write_table(dict(node=graph.ids, y=table.target().numbers))
 print(sorted({{"pandas", "scipy", "networkx"}} & set(sys.modules)))
 """
     output = subprocess.run([sys.executable, "-c", job], capture_output=True, text=True, check=True).stdout

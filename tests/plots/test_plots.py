@@ -14,7 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import gpucp
-from gpucp.plots.figures import MOST_INTERVALS
+from gpucp.plots.intervals import MOST_INTERVALS
 from gpucp.plots.report import check_report_tools
 
 # Invalid as mathtext, and markup in HTML and SVG.
@@ -146,7 +146,7 @@ def test_bad_input_is_named(network, result, ax):
         (lambda: result.plot(ax=ax.figure), "ax must be one Matplotlib Axes"),
         (lambda: replace(result, arms=result.arms[2:4]).plot("wave", ax), "a walk has none"),
         (lambda: intervals.plot(truth[1:], ax), "truth must have a value for each"),
-        (lambda: intervals.plot(["a"] * len(truth), ax), "truth must be numbers"),
+        (lambda: intervals.plot(["a"] * len(truth), ax), "truth must be numeric"),
         (lambda: replace(intervals, nodes=intervals.nodes[:0]).plot(ax=ax), "no intervals"),
     ]:
         with pytest.raises(gpucp.InputError, match=message):

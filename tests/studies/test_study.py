@@ -10,8 +10,8 @@ from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Holdout, Split
 from gpucp.studies import chunks
-from gpucp.studies.replicates import Inputs, Replicates, _tally
-from tests.support.networks import network, segments
+from gpucp.studies.replicates import Inputs, _tally
+from tests.support.networks import network, node_data, segments
 
 DESIGNS = [
     gpucp.Ego(root=[0, 5]),
@@ -29,7 +29,7 @@ def regressor_for(design):
 def runner(design, n=300):
     _, graph, X, y = network(n)
     inputs = Inputs(graph, X, y, None, None, [regressor_for(design)], Holdout.of(None), Streams(0))
-    return Replicates(inputs, inputs.populations(), design)
+    return inputs.prepare([design])[0]
 
 
 @pytest.mark.lanes
@@ -49,7 +49,7 @@ def test_a_replicate_is_what_the_estimator_gives(device):
     design, regressor = gpucp.Uniform(90), gpucp.ConformalRegressor(score="log", random_state=4)
     row = gpucp.study(graph, X, y, design, regressor, 1).rows()[0]
     sample = design.sample(graph, 4)
-    folds = sample.batch.folds(regressor.population(graph, X, y, None, None), Split(0.5, Holdout.of(None)), Streams(4))
+    folds = sample.batch.folds(node_data(graph, X, y), Split(0.5, Holdout.of(None)), Streams(4))
     test = segments(folds.test.nodes)[0]
     intervals = regressor.fit(sample, X, np.where(np.isin(np.arange(300), test), np.nan, y)).predict_interval()
     assert row["coverage"] == pytest.approx(((intervals.lower <= y[test]) & (y[test] <= intervals.upper)).mean())

@@ -4,6 +4,8 @@ import networkx as nx
 import numpy as np
 
 import gpucp
+from gpucp.designs.data import NodeData
+from gpucp.tables.join import Table
 
 
 def network(n=300, seed=0, attached=4):
@@ -23,3 +25,15 @@ def hide(y, share=0.25, seed=1):
 def segments(ragged):
     offsets, values = (gpucp.backend.to_host(array) for array in (ragged.offsets, ragged.values))
     return [part.tolist() for part in np.split(values, offsets[1:-1])]
+
+
+def node_data(graph, X, y, classify=False):
+    return NodeData.bind(Table.of(X, y).join(graph.node_ids), graph.device, graph, classify)
+
+
+def edgeless(n):
+    return gpucp.Graph.from_edges([], [], nodes=np.arange(n))
+
+
+def everyone(n):
+    return gpucp.Uniform().sample(edgeless(n))

@@ -1,4 +1,5 @@
 import datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,10 +8,10 @@ import pytest
 from numpy import nan
 from numpy.testing import assert_array_equal
 
-from gpucp import Graph, InputError
+from gpucp import Graph, InputError, Uniform
 from gpucp.io.tables import read_table
 from gpucp.tables.ids import NodeIds, encode
-from gpucp.tables.join import join_nodes, table_ids, with_table_nodes
+from gpucp.tables.join import Table
 
 pl = pytest.importorskip("polars")
 
@@ -24,6 +25,16 @@ COLUMNS = {
     "views": [3.5, 1.5, 9.5, None],
 }
 VIEWS = [1.5, nan, 3.5, nan]
+
+
+def join_nodes(node_ids, X, y, ids=None, features=None, classify=False):
+    table = Table.of(X, y, ids, features).join(node_ids)
+    target, covariates = table.target(classify), table.covariates
+    covariates.require_numbers()
+    return SimpleNamespace(
+        X=covariates.numbers, feature_names=covariates.encoder.names, y=target.numbers, classes=target.classes,
+        has_row=table.has_row,
+    )  # fmt: skip
 
 
 def cudf_frame(columns):
@@ -41,10 +52,8 @@ def test_every_frame_is_joined_by_id(make):
     assert_array_equal(table.X, [[nan, 0, 1, 0, 1], [2, nan, nan, nan, 2], [3, 1, 0, 1, 3], [nan] * 5])
     assert_array_equal(table.y, VIEWS)
     assert table.has_row.tolist() == [True, True, True, False]
-    assert table_ids(make(COLUMNS), "views", "id").tolist() == [10, 20, 30, 99]
-    table.require_rows(np.array([0, 2]), NODES)
-    with pytest.raises(InputError, match="no row for the sampled node 40"):
-        table.require_rows(np.array([0, 3, 3]), NODES)
+    assert Table.of(make(COLUMNS), "views", "id").node_ids().values.tolist() == [10, 20, 30, 99]
+    assert Table.of(make(COLUMNS), "views", "id").strangers(NODES).tolist() == [99]
 
 
 def test_every_way_to_give_the_target():
@@ -183,10 +192,10 @@ def test_doubtful_alignments_are_refused():
 
 def test_table_rows_become_isolated_nodes(device):
     graph = Graph.from_edges([1], [2])
-    assert with_table_nodes(graph, {"id": ["2", "5", "1"]}, None, "id").ids.tolist() == [1, 2, 5]
+    assert Uniform().population(graph, Table.of({"id": ["2", "5", "1"]}, None, "id")).ids.tolist() == [1, 2, 5]
     for ids, message in (([7, 8], "shares no id"), ([1, 2, "Total"], "'Total'")):
         with pytest.raises(InputError, match=message):
-            with_table_nodes(graph, {"id": ids}, None, "id")
+            Uniform().population(graph, Table.of({"id": ids}, None, "id"))
 
 
 def test_twitch_matches_pandas(data):

@@ -1,73 +1,63 @@
-"""Matplotlib plots of studies and of intervals. They follow the user's style and change none of it."""
+"""The plots of a study."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from importlib import import_module
 from itertools import compress, cycle, groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, to_host
-from gpucp.conformal.classifier import ConformalClassifier
+from gpucp.backend import Array
 from gpucp.display import format_cell
 from gpucp.errors import InputError, check_choice
-from gpucp.studies.summary import LABELS, Row, StudyResult
+from gpucp.plots.common import (
+    GUIDE,
+    LINE_INCHES,
+    LINEAR_SPAN,
+    MISSED,
+    PLAIN,
+    count_lines,
+    legend_below,
+    own_axes,
+    tick_label,
+)
+from gpucp.plots.tables import LABELS, Row, StudyTables
 
-if TYPE_CHECKING:
-    from gpucp.conformal.results import Intervals
-
-# A user's label is never mathematics or TeX.
-PLAIN = {"parse_math": False, "usetex": False}
 LABEL_COLUMNS, LEGEND_COLUMNS, LABEL_CHARACTERS = 40, 64, 120
-LINE_INCHES = 0.15
 ROW_GAP = 0.7  # in lines
 ERROR_BAR_SES = 2
-# A larger ratio of the largest value to the smallest gets a log axis.
-LINEAR_SPAN = 30
-# More intervals than this would share pixels.
-MOST_INTERVALS = 1000
 MARKERS = "osD^vP*"
-GUIDE, MISSED = "0.5", "#d62728"
-LEGEND_BELOW = {"loc": "upper center", "frameon": False, "fontsize": "small"}
 
 
-def require_extra(module: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError('plots and reports need Matplotlib and Jinja2: pip install ".[plots]"') from error
-
-
-def plot_study(result: StudyResult, kind: str = "coverage", ax: Any = None) -> Any:
+def plot_study(result: StudyTables, kind: str = "coverage", ax: Any = None) -> Any:
     """Draw "coverage", "width", "degree" or "wave" on `ax` or on a new figure, and return the axes.
 
     Error bars reach two standard errors to each side.
     """
     if check_choice("kind", kind, ("coverage", "width", "degree", "wave")) in ("coverage", "width"):
         rows = result.rows()
-        ax = _axes(ax, rows_height(rows))
+        ax = own_axes(ax, rows_height(rows))
         (_draw_coverage if kind == "coverage" else _draw_widths)(ax, rows, _label_rows(ax, rows))
         return ax
     rows = result.degree_rows() if kind == "degree" else result.wave_rows()
     if not rows:
         raise InputError('kind="wave" needs a design with waves, and a walk has none')
-    ax = _axes(ax, bands_height(result.rows()))
+    ax = own_axes(ax, bands_height(result.rows()))
     _draw_bands(ax, rows, kind)
     return ax
 
 
 def rows_height(rows: Sequence[Row]) -> float:
     """The inches that a "coverage" or "width" plot needs."""
-    return 1.2 + LINE_INCHES * sum(_lines(label) + ROW_GAP for label, _ in _row_labels(rows))
+    return 1.2 + LINE_INCHES * sum(count_lines(label) + ROW_GAP for label, _ in _row_labels(rows))
 
 
 def bands_height(rows: Sequence[Row]) -> float:
     """The inches that a "degree" or "wave" plot needs, with its legend."""
     labels = _series_labels(rows)
-    return 3.2 + 0.19 * sum(map(_lines, labels)) / _legend_columns(labels)
+    return 3.2 + 0.19 * sum(map(count_lines, labels)) / _legend_columns(labels)
 
 
 def wrap_label(text: str, columns: int = LABEL_COLUMNS) -> str:
@@ -78,61 +68,8 @@ def wrap_label(text: str, columns: int = LABEL_COLUMNS) -> str:
 
 
 def measure_name(rows: Sequence[Row]) -> str:
-    names = {"set size" if row["score"] in ConformalClassifier.scores else "interval width" for row in rows}
+    names = {"set size" if "mean_set_size" in row else "interval width" for row in rows}
     return " or ".join(sorted(names))
-
-
-def plot_intervals(intervals: Intervals, truth: Any = None, ax: Any = None) -> Any:
-    """Draw the intervals in the order of their predictions, and return the axes.
-
-    `truth` has a value, or NaN, for each of `intervals.nodes`. An infinite limit runs off the axes.
-    Of many nodes an evenly spaced thousand are drawn, and the legend's coverage still counts all.
-    """
-    if not len(intervals):
-        raise InputError("there are no intervals to plot")
-    truth = _checked_truth(truth, len(intervals))
-    levels = np.atleast_1d(intervals.confidence_level)
-    lower, upper = (limit.reshape(len(intervals), -1) for limit in (intervals.lower, intervals.upper))
-    covered, known = (lower <= truth[:, None]) & (truth[:, None] <= upper), ~np.isnan(truth)
-    ranks = np.linspace(0, len(intervals) - 1, min(len(intervals), MOST_INTERVALS)).round().astype(int)
-    shown, x = np.argsort(intervals.prediction, kind="stable")[ranks], ranks + 1
-
-    ax = _axes(ax, 5)
-    bottom, top = _fit_values(ax, np.column_stack([intervals.prediction, truth, lower, upper])[shown])
-    thickness, blues = float(np.clip(300 / len(shown), 0.6, 5)), require_extra("matplotlib").colormaps["Blues"]
-    for shade, level in enumerate(np.argsort(-levels)):
-        facts = [f"{levels[level] * 100:g}% interval"]
-        if known.any():
-            facts.append(f"covers {covered[known, level].mean():.1%}")
-        if n_infinite := int((np.isinf(lower[:, level]) | np.isinf(upper[:, level])).sum()):
-            facts.append(f"{n_infinite:,} infinite")
-        ax.vlines(
-            x, *np.clip([lower[shown, level], upper[shown, level]], bottom, top), linewidth=thickness,
-            color=blues(0.25 + 0.45 * shade / len(levels)), label=", ".join(facts),
-        )  # fmt: skip
-    ax.plot(x, intervals.prediction[shown], color="C0", marker="_" if len(x) < 50 else "", label="prediction")
-
-    inside = covered[:, levels.argmax()]
-    for chosen, marker, color, label in (
-        (inside[shown], ".", "0.25", "true value"),
-        ((known & ~inside)[shown], "x", MISSED, "true value, missed" + " at every level" * (len(levels) > 1)),
-    ):
-        if chosen.any():
-            ax.plot(x[chosen], truth[shown][chosen], marker, color=color, markersize=2.5 + thickness, label=label)
-    ax.set_xlabel("nodes, by prediction" + f" ({len(shown):,} of {len(intervals):,})" * (len(shown) < len(intervals)))
-    ax.set_ylabel("target")
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    for line in _legend_below(ax, 2, *ax.get_legend_handles_labels()).get_lines():
-        line.set_linewidth(2)
-    return ax
-
-
-def _axes(ax: Any, height: float) -> Any:
-    if ax is None:
-        return require_extra("matplotlib.pyplot").subplots(figsize=(8, height), layout="constrained")[1]
-    if not isinstance(ax, require_extra("matplotlib.axes").Axes):
-        raise InputError(f"ax must be one Matplotlib Axes, got {type(ax).__name__}")
-    return ax
 
 
 def _varying(rows: Sequence[Row]) -> list[str]:
@@ -162,7 +99,7 @@ def _row_labels(rows: Sequence[Row]) -> list[tuple[str, bool]]:
 def _label_rows(ax: Any, rows: Sequence[Row]) -> Array:
     """Label the vertical axis, in units of a line of text, and return where each row is."""
     labels, headings = zip(*_row_labels(rows), strict=True)
-    heights = np.array([_lines(label) + ROW_GAP for label in labels])
+    heights = np.array([count_lines(label) + ROW_GAP for label in labels])
     places = heights.cumsum() - heights / 2
     ax.set_yticks(places, labels, fontsize="small", **PLAIN)
     ax.set_ylim(heights.sum(), 0)
@@ -172,10 +109,6 @@ def _label_rows(ax: Any, rows: Sequence[Row]) -> Array:
         tick.tick1line.set_visible(False)
         tick.gridline.set_visible(False)
     return np.compress(np.logical_not(headings), places)
-
-
-def _lines(label: str) -> int:
-    return label.count("\n") + 1
 
 
 def _legend_columns(labels: Sequence[str]) -> int:
@@ -206,7 +139,7 @@ def _draw_coverage(ax: Any, rows: Sequence[Row], y: Array) -> None:
     ax.update_datalim([(levels.min() - 0.02, 0), (min(levels.max() + 0.02, 1), 0)])
     ax.autoscale_view()
     ax.set_xlabel("coverage")
-    _legend_below(ax, 3, *ax.get_legend_handles_labels())
+    legend_below(ax, 3, *ax.get_legend_handles_labels())
 
 
 def _draw_widths(ax: Any, rows: Sequence[Row], y: Array) -> None:
@@ -221,7 +154,7 @@ def _draw_widths(ax: Any, rows: Sequence[Row], y: Array) -> None:
     else:
         ax.set_xlim(0, 1.3 * most or 1)
         ax.locator_params(axis="x", nbins=4)
-    ax.xaxis.set_major_formatter(_tick_label)
+    ax.xaxis.set_major_formatter(tick_label)
     ax.xaxis.set_minor_formatter("")
     if not finite.any():
         ax.set_xticks([])
@@ -257,51 +190,4 @@ def _draw_bands(ax: Any, rows: Sequence[Row], column: str) -> None:
     ax.set(xlabel="degree of the test node" if column == "degree" else "wave", ylabel="coverage")
     if len(series) > 1:
         labels = _series_labels([own[0] for own in series.values()])
-        _legend_below(ax, _legend_columns(labels), handles, labels)
-
-
-def _legend_below(ax: Any, columns: int, handles: Sequence[Any], labels: Sequence[str]) -> Any:
-    from matplotlib.transforms import offset_copy
-
-    lines = max((_lines(label.get_text()) for label in ax.get_xticklabels()), default=1)
-    below = offset_copy(ax.transAxes, ax.get_figure(), y=-22 - 10 * lines, units="points")
-    # Labels are set afterwards, because older Matplotlibs drop those that start with an underscore.
-    legend = ax.legend(
-        handles, ["."] * len(handles), ncols=columns, bbox_to_anchor=(0.5, 0), bbox_transform=below, **LEGEND_BELOW
-    )
-    for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **PLAIN)
-    return legend
-
-
-def _tick_label(value: float, position: Any = None) -> str:
-    for size, suffix in ((1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if size <= abs(value) < 1e12:
-            return f"{value / size:.10g}{suffix}"
-    return f"{value:g}"
-
-
-def _checked_truth(truth: Any, n_nodes: int) -> Array:
-    if truth is None:
-        return np.full(n_nodes, np.nan)
-    try:
-        values = np.asarray(to_host(truth), np.float64)
-    except (TypeError, ValueError):
-        raise InputError("truth must be numbers, in the order of the intervals' nodes") from None
-    if values.shape != (n_nodes,):
-        raise InputError(f"truth must have a value for each of the {n_nodes:,} nodes, got shape {values.shape}")
-    return values
-
-
-def _fit_values(ax: Any, values: Array) -> tuple[float, float]:
-    """Scale the vertical axis to the finite values, and return its limits."""
-    finite = values[np.isfinite(values)]
-    if len(sizes := np.abs(finite[finite != 0])) and sizes.max() > LINEAR_SPAN * np.median(sizes):
-        # Limits can be zero or negative, so the axis is linear around zero.
-        ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(np.quantile(sizes, 0.02))))
-    if len(sizes) and np.ptp(finite) > 1000:
-        ax.yaxis.set_major_formatter(_tick_label)
-    ax.update_datalim(np.column_stack([np.ones(len(finite)), finite]))
-    ax.autoscale_view()
-    bottom, top = ax.set_ylim(ax.get_ylim())
-    return bottom, top
+        legend_below(ax, _legend_columns(labels), handles, labels)

@@ -1,0 +1,76 @@
+"""What a fit keeps: its answer for the sample's own test nodes, and what it needs to answer for new ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpucp.backend import Array, get_device
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
+from gpucp.conformal.guarantee import Guarantee, count_unsupported
+from gpucp.conformal.pipeline import FittedPipeline, Output
+from gpucp.designs.data import NodeData
+from gpucp.designs.promise import Reach
+from gpucp.errors import InputError, name_some
+from gpucp.graph.graph import Graph, check_graph
+from gpucp.models.base import Model
+from gpucp.tables.encoded import Encoder
+from gpucp.tables.join import Table
+
+
+@stored("answer")
+@dataclass(frozen=True)
+class Answer:
+    """For some nodes, on the host."""
+
+    nodes: Array
+    output: Output
+    guarantee: Guarantee
+    device: str
+
+
+@stored("new nodes")
+@dataclass(frozen=True)
+class NewNodes:
+    fitted: FittedPipeline
+    model: Model
+    reach: Reach
+    encoder: Encoder
+    # The covariates that no calibration node lacked.
+    complete: tuple[str, ...]
+    # As it is for the sample's own nodes, but with the promise for new ones.
+    guarantee: Guarantee
+    classes: Array | None
+
+    def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
+        data = self._bind(Table.of(X, None, ids), graph, groups)
+        device, asked = data.device, np.flatnonzero(data.table.has_row)
+        fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
+        if sum((outside := count_unsupported(fold)).values()) == len(asked):
+            raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
+        fold = replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)})
+        output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
+        guarantee = replace(self.guarantee, n_predicted=len(asked), unsupported=count_unsupported(fold))
+        return Answer(data.node_ids.take(asked), output, guarantee, device.name)
+
+    def _bind(self, table: Table, graph: Graph | None, groups: Any) -> NodeData:
+        if graph is None:
+            node_ids, device = table.node_ids(), get_device()
+        else:
+            graph = check_graph(graph).with_nodes(table.node_ids().values)
+            node_ids, device = graph.node_ids, graph.device
+        data = replace(NodeData.bind(table.join(node_ids, self.encoder), device, graph), classes=self.classes)
+        return self.fitted.groups.prepare_new(self.model.prepare_new(self.reach.complete(data)), groups)
+
+    def _lacking(self, data: NodeData, asked: Array) -> dict[str, Array]:
+        """Calibration has shown nothing of how the model does with a filled gap in these columns."""
+        rows, columns = data.covariates.gaps(asked)
+        names = np.array(self.encoder.columns, object)
+        unmet = np.isin(names, self.complete)[columns] if len(rows) else np.zeros(0, bool)
+        if not unmet.any():
+            return {}
+        reason = f"they lack {name_some(names[np.unique(columns[unmet])])}, which every calibration node had"
+        return {reason: data.device.asarray(np.bincount(rows[unmet], minlength=len(asked)) > 0)}

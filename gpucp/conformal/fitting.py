@@ -1,0 +1,58 @@
+"""The pipeline on one sample, and the words for what it did."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gpucp.backend import Array, get_device, to_host
+from gpucp.backend.streams import Streams
+from gpucp.conformal.answer import Answer, NewNodes
+from gpucp.conformal.guarantee import Guarantee, count_unsupported, scope_remarks
+from gpucp.conformal.pipeline import Pipeline
+from gpucp.designs.data import NodeData, Status
+from gpucp.designs.sample import Sample
+from gpucp.errors import name_some
+
+
+def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -> tuple[Answer, NewNodes]:
+    """`pipeline` and `data` have been prepared."""
+    batch, host = sample.batch, get_device("cpu")
+    pipeline.check(batch, data)
+    folds = batch.folds(data, pipeline.split(), streams)
+    train, calibration, test = (to_host(fold.nodes.values) for fold in (folds.train, folds.calibration, folds.test))
+    screening, data = pipeline.screen(data, np.union1d(train, calibration), test)
+    fitted = pipeline.fit(data, batch, folds, streams)
+
+    encoder, trains = data.covariates.encoder, pipeline.model.trains
+    within = ("group",) * (fitted.groups.count > 1) + ("class",) * bool(fitted.strata and fitted.strata.count > 1)
+    n_outside = np.count_nonzero(data.host_status == Status.UNLABELLED) - len(test)
+    remarks = (*fitted.scorer.notes(), *batch.remarks(data))
+    guarantee = Guarantee(
+        batch.promise(sample.scope), within, len(train), len(calibration), len(test), tuple(encoder.names),
+        tuple(screening.notes() if trains else ()),
+        (*remarks, *_stranger_remarks(data), *scope_remarks(len(test), int(n_outside))), count_unsupported(folds.test),
+    )  # fmt: skip
+    # On the host, so that a fitted estimator loads anywhere.
+    answer = Answer(data.node_ids.take(test), host.move(fitted.predict(data, folds.test)), guarantee, data.device.name)
+
+    reach = batch.reach(data, pipeline.split(), sample.scope)
+    # A member's network features count its ties among the others, and a new node's count one more member.
+    promise = reach.promise.weakened() if pipeline.features.names() else reach.promise
+    encoder = encoder if trains else replace(encoder, columns=[])
+    kept = host.move(replace(fitted, features=fitted.features.for_new_nodes(data)))
+    guarantee, complete = replace(guarantee, promise=promise, remarks=remarks), _complete_columns(data, calibration)
+    return answer, NewNodes(kept, pipeline.model, reach, encoder, complete, guarantee, data.classes)
+
+
+def _complete_columns(data: NodeData, nodes: Array) -> tuple[str, ...]:
+    with_gaps = set(np.unique(data.covariates.gaps(nodes)[1]).tolist())
+    return tuple(name for i, name in enumerate(data.covariates.encoder.columns) if i not in with_gaps)
+
+
+def _stranger_remarks(data: NodeData) -> list[str]:
+    if not len(strangers := data.table.source.strangers(data.node_ids)):
+        return []
+    where = "the sample" if data.graph is None else "the graph"
+    return [f"Left out {len(strangers):,} rows of the table that are not in {where}: {name_some(strangers)}."]

@@ -1,0 +1,131 @@
+"""Covariates that would break the guarantee: those made from the target, or known only where it is.
+
+Such a column tells the truth about labelled nodes, and holds a gap or a filler for the rest. On the host.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpucp.backend import Array
+from gpucp.designs.data import NodeData
+from gpucp.errors import name_some
+
+FROM_TARGET = "made from the target"
+FOR_LABELLED = "known mostly for labelled nodes"
+# Fewer labels than this can follow a covariate by chance.
+FEWEST_TO_TELL = 30
+MOST_NODES, COLUMNS_AT_A_TIME = 4000, 128
+# Standard errors between two shares.
+CLEAR_DIFFERENCE = 4.5
+NEARLY_ALL = 0.95
+# A column with more values than this that is constant for the unlabelled nodes has been filled in.
+FEW_VALUES = 10
+
+
+@dataclass(frozen=True)
+class Screening:
+    # The reason for each of the table's columns.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    # Those of them that may instead be honest, and explain why labels are missing.
+    doubtful: frozenset[str] = frozenset()
+
+    def notes(self) -> list[str]:
+        by_reason = {
+            why: [name for name in self.left_out if self.left_out[name] == why] for why in self.left_out.values()
+        }
+        return [f"Left out, being {why}: {name_some(names)}." for why, names in by_reason.items()]
+
+
+def screen(data: NodeData, labelled: Array, unlabelled: Array) -> Screening:
+    """Compare the covariates of these labelled nodes with the target, and with those of the unlabelled nodes."""
+    covariates, encoder = data.covariates, data.covariates.encoder
+    labelled, unlabelled = (nodes[:: len(nodes) // MOST_NODES + 1] for nodes in (labelled, unlabelled))
+    if not len(labelled) or not encoder.columns:
+        return Screening()
+    labelled = labelled[np.argsort(data.target[labelled], kind="stable")]
+    sides = covariates.numbers[labelled], covariates.numbers[unlabelled]
+    blocks = [
+        _signs(data.target[labelled], *(_dense(side[:, first : first + COLUMNS_AT_A_TIME]) for side in sides))
+        for first in range(0, len(encoder.names), COLUMNS_AT_A_TIME)
+    ]
+    if not blocks:
+        return Screening()
+
+    def count(sign: str) -> Array:
+        return np.bincount(encoder.origins, np.concatenate([block[sign] for block in blocks]), len(encoder.columns))
+
+    def some(sign: str) -> Array:
+        return count(sign) > 0
+
+    stuck = count("stuck") == np.bincount(encoder.origins, minlength=len(encoder.columns))
+    is_category = np.array([name in encoder.categories for name in encoder.columns])
+    made = some("follows") | (some("steps") & (stuck | some("piled") & ~is_category))
+    # A column that is one number for the labelled and another for the rest only says which have a label.
+    filled = some("gappy") | (stuck & some("piled") & (some("varies") | ~is_category))
+    honest = filled & ~made & some("overlaps")
+    reasons = np.where(made, FROM_TARGET, FOR_LABELLED)
+    left_out = {encoder.columns[i]: str(reasons[i]) for i in np.flatnonzero(made | filled).tolist()}
+    return Screening(left_out, frozenset(encoder.columns[i] for i in np.flatnonzero(honest).tolist()))
+
+
+def _signs(y: Array, known: Array, unknown: Array) -> dict[str, Array]:
+    """For each column. `known` has the labelled nodes' rows by rising `y`, and `unknown` the unlabelled nodes'."""
+    ordered = np.sort(known, axis=0)
+    n_values = 1 + (ordered[1:] > ordered[:-1]).sum(axis=0)
+    determined = _is_determined(y, known) & (n_values > 1)
+    is_smooth = n_values > min(FEW_VALUES, len(np.unique(y)) - 1)
+    signs = {"follows": determined & is_smooth, "steps": determined, "varies": n_values > 1}
+    if not len(unknown):
+        return signs | dict.fromkeys(("stuck", "piled", "gappy", "overlaps"), np.zeros(known.shape[1], bool))
+
+    filler = np.sort(unknown, axis=0)[len(unknown) // 2]
+    at_filler = [(side == filler) | (np.isnan(side) & np.isnan(filler)) for side in (known, unknown)]
+    stuck, gaps = at_filler[1].mean(axis=0) >= NEARLY_ALL, (np.isnan(known), np.isnan(unknown))
+    gappy = _is_commoner(*gaps) | (gaps[1].all(axis=0) & ~gaps[0].any(axis=0))
+    explains = np.where(gappy, gaps[0].mean(axis=0), at_filler[0].mean(axis=0) * (n_values <= FEW_VALUES))
+    overlaps = (explains > 1 - NEARLY_ALL) & ~(gappy & stuck)
+    return signs | {
+        "stuck": stuck,
+        "piled": _is_commoner(at_filler[0], at_filler[1], seen_once=True),
+        "gappy": gappy,
+        "overlaps": overlaps,
+    }
+
+
+def _is_determined(y: Array, known: Array) -> Array:
+    """Whether equal targets give equal values, in an order too regular for chance. Gaps are passed over."""
+    rows = np.arange(len(known))[:, None]
+    last_present = np.maximum.accumulate(np.where(np.isnan(known), 0, rows), axis=0)
+    steps = np.diff(np.take_along_axis(known, last_present, axis=0), axis=0)
+    rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
+    within_ties = ((np.abs(steps) > 0) & (y[1:, None] == y[last_present[:-1]])).any(axis=0)
+    present = (~np.isnan(known)).sum(axis=0)
+    commonest = (known == np.sort(known, axis=0)[present // 2, np.arange(known.shape[1])]).sum(axis=0)
+    is_regular = (np.minimum(rises, falls) == 0) | (rises + falls <= 2) | (4 * len(np.unique(y)) <= present)
+    determined: Array = is_regular & ~within_ties & (present >= FEWEST_TO_TELL) & (present - commonest >= 4)
+    return determined
+
+
+def _is_commoner(among_known: Array, among_unknown: Array, seen_once: bool = False) -> Array:
+    """Whether a mask is clearly more often true of the unlabelled, by the likelihood ratio.
+
+    A value that was picked for being among theirs has been `seen_once` for nothing.
+    """
+    hits = np.array([among_known.sum(axis=0), among_unknown.sum(axis=0) - seen_once], np.float64)
+    totals = np.array([[len(among_known)], [len(among_unknown) - seen_once]], np.float64)
+
+    def likelihood(hits: Array, totals: Array) -> Array:
+        terms: Array = sum(k * np.log(np.maximum(k, 1e-9) / np.maximum(totals, 1)) for k in (hits, totals - hits))  # type: ignore[assignment]
+        return terms
+
+    ratio = likelihood(hits, totals).sum(axis=0) - likelihood(hits.sum(axis=0), totals.sum(axis=0))
+    clear: Array = (2 * ratio > CLEAR_DIFFERENCE**2) & (hits[1] * totals[0] > hits[0] * totals[1])
+    return clear
+
+
+def _dense(rows: Array) -> Array:
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()

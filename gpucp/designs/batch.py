@@ -1,0 +1,55 @@
+"""The seam between a design and the pipeline: a batch of samples, which owns the design's logic."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from gpucp.backend import Array
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.streams import Streams
+from gpucp.designs.data import NodeData
+from gpucp.designs.folds import Folds, Holdout, Split
+from gpucp.designs.promise import Promise, Reach
+
+
+class Batch(ABC):
+    """One sample for each replicate, on the device."""
+
+    # Each replicate's sampled nodes, and the word for them.
+    nodes: Ragged
+    noun: ClassVar[str]
+
+    # The nodes among which calibration and test nodes are exchangeable, rising in each replicate, and their waves.
+    # Features of the subgraph that they induce are valid, and coverage is exact. None if there is no such set.
+    members: Ragged | None = None
+    waves: Array | None = None
+    # Sample i equals sample i % period, where a period is given.
+    period: int | None = None
+
+    @abstractmethod
+    def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds: ...
+
+    @abstractmethod
+    def columns(self) -> dict[str, Array]:
+        """What else there is to say of each of `nodes`, on the host."""
+
+    @abstractmethod
+    def promise(self, scope: str) -> Promise:
+        """For the test fold of a batch of one. `scope` is words for the sample."""
+
+    @abstractmethod
+    def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
+        """For a batch of one: how its fit will judge new nodes."""
+
+    def diagnostics(self, data: NodeData) -> dict[str, Array]:
+        """Figures that a study keeps of each replicate, on the host."""
+        return {}
+
+    def remarks(self, data: NodeData) -> list[str]:
+        """The diagnostics of a batch of one, in words."""
+        return []
+
+    def most_rows(self, holdout: Holdout) -> int:
+        """A bound on the nodes in all folds of a study, for the size of its chunks."""
+        return len(self.nodes.values)

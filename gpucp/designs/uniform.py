@@ -1,0 +1,72 @@
+"""The uniform design, which is the baseline."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
+from gpucp.backend.streams import Streams
+from gpucp.designs.data import NodeData
+from gpucp.designs.design import Design, Sampler
+from gpucp.designs.folds import Fold, Split
+from gpucp.designs.members import Members, draw_distinct
+from gpucp.designs.promise import EXACT, Promise, Reach
+from gpucp.errors import InputError, check_count, name_some
+from gpucp.graph.graph import Graph
+from gpucp.tables.join import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Uniform(Design):
+    """`size` nodes drawn without replacement, or every node. The baseline."""
+
+    size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None:
+            check_count("size", self.size, 1)
+
+    def sampler(self, graph: Graph, streams: Streams) -> Sampler:
+        size = graph.n_nodes if self.size is None else check_count("size", self.size, 1, graph.n_nodes)
+
+        def draw(streams: Streams, count: int) -> Members:
+            nodes = Ragged.from_matrix(draw_distinct(graph.device, graph.n_nodes, size, count, streams))
+            waves = graph.device.xp.zeros(len(nodes.values), np.int32)
+            return Drawing(nodes, waves, period=1 if size == graph.n_nodes else None)
+
+        return draw
+
+    def scope(self, graph: Graph, streams: Streams) -> str:
+        return "the whole graph" if self.size is None else "the uniform sample"
+
+    def population(self, graph: Graph, table: Table) -> Graph:
+        """ "Every node" includes those that are in the table and on no edge."""
+        if self.size is not None or not len(strangers := table.strangers(graph.node_ids)):
+            return graph
+        # Once they are nodes every row matches, so a row of totals must be refused here.
+        if strangers.dtype == object and not graph.node_ids.are_text:
+            words = [text for text in strangers if not text.removeprefix("-").isdecimal() or text[0] == "0" != text]
+            if words:
+                raise InputError(
+                    f"the node table has the id {name_some(words)}, but the graph's ids are plain integers"
+                )
+        return graph.with_nodes(strangers)
+
+
+@dataclass(frozen=True)
+class Drawing(Members):
+    def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
+        condition = " on average, provided that they come from the same population as the labelled nodes"
+        return Anyone(Promise("new nodes", EXACT, condition))
+
+
+@stored("anyone")
+@dataclass(frozen=True)
+class Anyone(Reach):
+    promise: Promise
+
+    def admit(self, data: NodeData, nodes: Ragged) -> Fold:
+        return Fold(nodes, waves=data.device.xp.zeros(len(nodes.values), np.int32))
