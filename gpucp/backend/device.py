@@ -17,6 +17,8 @@ from gpucp.errors import TooLargeError
 # A NumPy array on the CPU and a CuPy array on the GPU.
 Array: TypeAlias = NDArray[Any]
 T = TypeVar("T")
+# Asking for the free memory costs more than an allocation of this size does.
+ALWAYS_FITS = 2**26
 
 
 class Device(ABC):
@@ -87,8 +89,7 @@ class Device(ABC):
 
     def check_fits(self, n_bytes: int, what: str) -> None:
         """Refuse an allocation that cannot succeed, before trying it."""
-        # Asking for the free memory costs more than a small allocation does.
-        if n_bytes > 2**26 and n_bytes > (free := self.free_memory()):
+        if n_bytes > ALWAYS_FITS and n_bytes > (free := self.free_memory()):
             raise TooLargeError(
                 f"{what} would need {n_bytes / 1e9:,.1f} GB; the {self.name} has {free / 1e9:,.1f} GB free"
             )

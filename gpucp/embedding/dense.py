@@ -10,16 +10,12 @@ from gpucp.embedding.problem import Problem
 ACCURACY = 1e-9
 
 
-def symmetric_grid(tasks: int, most_rows: int) -> Grid:
-    """A lane for each column."""
-    return Grid(tasks, team=min(divide_up(most_rows, WARP) * WARP, MAX_TEAM))
-
-
 def solve_dense(problem: Problem, chosen: Array, most_rows: int) -> None:
     """Solve the `chosen` subgraphs, which have edges and at most `most_rows` nodes."""
     subgraphs = problem.subgraphs
+    team = min(divide_up(most_rows, WARP) * WARP, MAX_TEAM)  # a lane for each column
     problem.device.launch(
-        "embedding/eigen_dense.decompose", symmetric_grid(len(chosen), most_rows),
+        "embedding/eigen_dense.decompose", Grid(len(chosen), team=team),
         chosen=chosen, offsets=subgraphs.members.offsets, indptr=subgraphs.indptr, indices=subgraphs.indices,
         keys=problem.keys, seed=problem.seed, most_rows=most_rows, d=problem.d, positive=problem.doubled,
         tie=ACCURACY, n_members=len(problem.keys), eigenvalues=problem.eigenvalues, vectors=problem.vectors,

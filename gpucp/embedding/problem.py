@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Device
+from gpucp.backend import Array, Device, to_host
 from gpucp.graph.subgraphs import Subgraphs
 
 
@@ -24,6 +24,18 @@ class Problem:
     seed: int
     eigenvalues: Array  # (subgraphs, d)
     vectors: Array  # (d, members)
+    # Of each subgraph, on the host.
+    first_members: Array
+    sizes: Array
+    arcs: Array
+
+    @classmethod
+    def of(cls, subgraphs: Subgraphs, d: int, doubled: bool, seed: int) -> Problem:
+        xp, offsets = subgraphs.device.xp, subgraphs.members.offsets
+        answers = xp.zeros((len(subgraphs), d), np.float64), xp.zeros((d, len(subgraphs.members.values)), np.float64)
+        firsts = to_host(xp.stack([offsets, subgraphs.indptr.take(offsets)]))
+        sizes, arcs = np.diff(firsts)
+        return cls(subgraphs, d, doubled, seed, *answers, firsts[0, :-1], sizes, arcs)
 
     @property
     def device(self) -> Device:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import cast
@@ -12,7 +13,7 @@ from gpucp.backend import Array, Grid, team_for, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.embedding.dense import ACCURACY, solve_dense
-from gpucp.embedding.lanczos import solve_lanczos
+from gpucp.embedding.lanczos import approximate_lanczos, solve_lanczos
 from gpucp.embedding.problem import Problem
 from gpucp.errors import MAX_COUNT, InputError, check_count
 from gpucp.graph.csr import build_csr
@@ -20,6 +21,8 @@ from gpucp.graph.graph import Graph, check_graph
 from gpucp.graph.subgraphs import Subgraphs
 
 DEFAULT_TOLERANCE = 1e-5
+# Ten times tighter, it moves no interval's width on the Twitch networks by a thousandth.
+FEATURE_TOLERANCE = 1e-3
 MAX_TOLERANCE = 1e-2
 MAX_DIMENSION = 256
 # Up to this many rows, or this many for each dimension, a dense decomposition is the faster.
@@ -68,36 +71,39 @@ def spectral_embedding(
 
 def embed(subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float = DEFAULT_TOLERANCE) -> Embedding:
     """Embed every subgraph. A result depends on the random state and the members, not on the replicate or batch."""
-    d = check_count("the embedding's dimension d", d, 1, MAX_DIMENSION)
     if not isinstance(tolerance, Real) or not ACCURACY <= cast(float, tolerance) <= MAX_TOLERANCE:
         raise InputError(f"tolerance must be a number from {ACCURACY:g} to {MAX_TOLERANCE:g}, got {tolerance!r}")
+    return _embed(subgraphs, d, streams, float(tolerance), solve_lanczos)
+
+
+def embed_as_features(subgraphs: Subgraphs, d: int, streams: Streams) -> Array:
+    """Positions as good as a bounded number of steps gives. Coverage needs only that no member is favoured."""
+    return _embed(subgraphs, d, streams, FEATURE_TOLERANCE, approximate_lanczos).positions
+
+
+def _embed(
+    subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float, iterate: Callable[[Problem, Array, float], None]
+) -> Embedding:
+    d = check_count("the embedding's dimension d", d, 1, MAX_DIMENSION)
     device, n_members = subgraphs.device, len(subgraphs.members.values)
     n_columns = d * (2 if subgraphs.directed else 1)
     device.check_fits(16 * n_members * n_columns + 8 * len(subgraphs) * d, f"an embedding with d={d}")
-
     symmetric = _bipartite_doubles(subgraphs) if subgraphs.directed else subgraphs
-    eigenvalues = device.xp.zeros((len(subgraphs), d), np.float64)
-    vectors = device.xp.zeros((d, len(symmetric.members.values)), np.float64)
-    _solve(Problem(symmetric, d, subgraphs.directed, streams.seed("embedding"), eigenvalues, vectors), float(tolerance))
-    return Embedding(device.asarray(vectors.T).reshape(n_members, n_columns), eigenvalues)
+    problem = Problem.of(symmetric, d, subgraphs.directed, streams.seed("embedding"))
 
-
-def _solve(problem: Problem, tolerance: float) -> None:
-    offsets = problem.subgraphs.members.offsets
-    has_edges = np.diff(to_host(problem.subgraphs.indptr.take(offsets))) > 0
-    sizes = np.diff(to_host(offsets))
-    dense = sizes <= max(DENSE_ROWS, DENSE_ROWS_PER_DIMENSION * problem.d)
+    sizes = problem.sizes
+    dense = sizes <= max(DENSE_ROWS, DENSE_ROWS_PER_DIMENSION * d)
     for kind in (dense & (sizes <= SHARED_ROWS), dense & (sizes > SHARED_ROWS), ~dense):
-        numbers = np.flatnonzero(kind & has_edges)
+        numbers = np.flatnonzero(kind & (problem.arcs > 0))
         if not len(numbers):
             continue
-        chosen = problem.device.asarray(numbers, np.int64)
+        chosen = device.asarray(numbers, np.int64)
         if dense[numbers[0]]:
             solve_dense(problem, chosen, int(sizes[numbers].max()))
-            _settle(problem, chosen, sizes[numbers], ACCURACY)
         else:
-            solve_lanczos(problem, chosen, sizes[numbers], tolerance)
-            _settle(problem, chosen, sizes[numbers], tolerance / 2)
+            iterate(problem, numbers, tolerance)
+        _settle(problem, chosen, sizes[numbers], ACCURACY if dense[numbers[0]] else tolerance / 2)
+    return Embedding(device.asarray(problem.vectors.T).reshape(n_members, n_columns), problem.eigenvalues)
 
 
 def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> None:

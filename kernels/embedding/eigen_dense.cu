@@ -18,6 +18,7 @@ KERNEL(decompose, const i64* chosen, const i64* offsets, const i64* indptr, cons
     for (i64 j = 0; j < rank; ++j)
       for (i64 row : team.range(n)) eigen.vectors[j * n + row] = start_entry(seed, j, keys[members.begin + row]);
     team.sync();
+    eigen.aim_vectors(rank);
     eigen.find_vectors(rank, tie);
     for (i64 j : team.range(rank)) eigenvalues[chosen[task] * d + j] = eigen.values[j];
     for (i64 j = 0; j < rank; ++j)

@@ -5,15 +5,19 @@
 // weights, which `mix` in eigen_tiles.cu applies.
 //
 // Per slot, `projected[source]` is a matrix of n_panels * 4 rows and 4 columns: A times panel
-// `source` in terms of the basis. `weights[output]` has the same shape.
-#include "embedding/panels.h"
+// `source` in terms of the basis. The weights for an output panel have the same shape.
+#include "embedding/slots.h"
 #include "embedding/symmetric.h"
 
-// Sums the tiles' inner products for the first `count` panels.
-DEVICE void sum_crosses(const f64* crosses, Span tiles, i64 n_panels, i64 count, f64* sums) {
-  for (i64 i : Team::range(count * BLOCK)) sums[i] = 0;
-  for (i64 tile = tiles.begin; tile < tiles.end; ++tile)
-    for (i64 i : Team::range(count * BLOCK)) sums[i] += crosses[tile * n_panels * BLOCK + i];
+constexpr i64 MAX_PASSES = 32;
+
+// Sums the tiles' inner products for the first `count` panels. If `folded`, each fold's first tile has its sum.
+DEVICE void sum_crosses(const f64* crosses, Span tiles, bool folded, i64 n_panels, i64 count, f64* sums) {
+  for (i64 i : Team::range(count * BLOCK)) {
+    f64 sum = 0;
+    for (i64 tile = tiles.begin; tile < tiles.end; tile += folded ? FOLD : 1) sum += crosses[tile * n_panels * BLOCK + i];
+    sums[i] = sum;
+  }
   Team::sync();
 }
 
@@ -74,7 +78,8 @@ DEVICE void drop_if_negligible(f64* block, const f64* lengths, f64 rounding) {
 }
 
 // Before the first pass, the product is the parts that `multiply` took out, plus all of panel `target`.
-DEVICE void start_coordinates(Blocks<f64> projection, i64 known, i64 source, i64 target) {
+DEVICE void start_coordinates(Blocks<f64> projection, Product product, i64 target) {
+  const i64 source = product.source, known = product.known;
   f64* column = &projection(0, source * PANEL);
   for (i64 entry : Team::range(projection.n_panels * BLOCK)) {
     const i64 row = entry / PANEL, j = entry % PANEL;
@@ -131,30 +136,23 @@ DEVICE void plan_pass(const f64* sums, const Triangle& triangle, i64 target, f64
     }
 }
 
-// One pass of orthonormalising panel `target` against those before it. After every pass the
-// product that made it equals the basis times `projected[source]`, including the `known` parts that
-// `multiply` took out. A slot is `rough` if it needs another pass.
-// A column is dropped once it carries less than `rounding` of the original panel's longest.
-KERNEL(orthonormalize, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, const u8* active,
-       i64 known, i64 source, i64 target, i64 is_first_pass, f64 rounding, f64* projected,
-       f64* longest, i64* inputs, f64* weights, u8* rough) {
-  SCRATCH(f64* sums = fast.take<f64>(n_panels * BLOCK); Triangle* triangle = fast.take<Triangle>(1));
-  for (i64 slot : team.tasks()) {
-    if (active && !active[slot]) continue;
-    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
-    f64* column = &projection(0, source * PANEL);
-    if (is_first_pass) start_coordinates(projection, known, source, target);
-    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, target + 1, sums);
-    measure_remainder(sums, target, rounding, *triangle);
-    if (team.leader()) {
-      if (is_first_pass) longest[slot] = triangle->longest();
-      drop_spent_columns(*triangle, column + target * BLOCK, rounding * longest[slot]);
-      rough[slot] = !triangle->decompose();
-      inputs[slot] = target + 1;
-    }
-    triangle->invert();
-    plan_pass(sums, *triangle, target, column, weights + slot * kept_panels * n_panels * BLOCK);
+// One pass of orthonormalising the target against the panels before it, given their inner products `sums`.
+// After every pass, the product equals the basis times its column of `projection`. Returns whether it is the last.
+// A column is dropped once it carries less than `rounding` of the product's longest.
+OUTLINED bool orthonormalize(Progress& now, Product product, f64* sums, f64 rounding, Triangle& triangle,
+                             Blocks<f64> projection, f64* weights) {
+  f64* column = &projection(0, product.source * PANEL);
+  if (!now.passes) start_coordinates(projection, product, now.target);
+  measure_remainder(sums, now.target, rounding, triangle);
+  bool clean = false;
+  if (Team::leader()) {  // whose copy of the progress is the one that is kept
+    if (!now.passes) now.longest = triangle.longest();
+    drop_spent_columns(triangle, column + now.target * BLOCK, rounding * now.longest);
+    clean = triangle.decompose();
   }
+  triangle.invert();
+  plan_pass(sums, triangle, now.target, column, weights);
+  return Team::any(clean);
 }
 
 // An entry of Ritz pair j's residual: the part of A y in the `width` panels not yet multiplied.
@@ -218,10 +216,10 @@ DEVICE Wanted find_ritz_values(SymmetricEigen& ritz, Blocks<f64> projection, i64
 }
 
 DEVICE void find_ritz_vectors(SymmetricEigen& ritz, i64 count) {
-  constexpr f64 RESOLUTION = 1e-13;
+  const f64 resolution = 128.0 / (1LL << ritz.bits);
   for (i64 i : Team::range(count * ritz.n)) ritz.vectors[i] = start_entry(0, 0, i);
   Team::sync();
-  ritz.find_vectors(count, RESOLUTION);
+  ritz.find_vectors(count, resolution);
 }
 
 // The weights that make the first `used` Ritz vectors, and their values. The rest of the `kept` are zero.
@@ -239,38 +237,68 @@ DEVICE void restart_projection(const SymmetricEigen& ritz, Blocks<f64> projectio
   }
 }
 
-// The Rayleigh-Ritz step on the first `applied` panels. A slot whose d leading pairs, and their
-// repeats, have residuals within `tolerance` of the norm stops being active. It, and every slot if
-// `restart`, gets weights that turn the basis into Ritz vectors. `pauses` counts steps to skip.
-KERNEL(find_ritz_pairs, i64 n_panels, i64 kept_panels, i64 width, i64 applied, i64 restart, i64 d, i64 positive,
-       f64 tolerance, f64 tie, f64* projected, u8* active, i32* pauses, i64* inputs, f64* weights,
-       f64* ritz_values) {
-  SCRATCH(SymmetricEigen ritz(fast, slow, applied * PANEL, kept_panels * PANEL));
-  constexpr f64 MAX_PAUSE = 3;
-  constexpr i32 CONFIRMING = -1;
-  const i64 n = ritz.n = applied * PANEL, kept = kept_panels * PANEL;
-  for (i64 slot : team.tasks()) {
-    const i32 pause = pauses[slot];
-    if (team.any(!active[slot])) continue;
-    if (pause > 0 && !restart) {
-      if (team.leader()) --pauses[slot];
-      continue;
-    }
-    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
-    const Wanted wanted = find_ritz_values(ritz, projection, kept, d, positive, tie);
-    find_ritz_vectors(ritz, restart ? kept : larger(wanted.needed, wanted.rival + 1));
-    const f64 residual = largest_residual(ritz, projection, width, wanted.needed, wanted.rival);
-    const bool accurate = residual <= tolerance * ritz.norm();
-    const bool converged = accurate && (pause == CONFIRMING || !is_running_out(projection, n, width));
-    // A step rarely gains a whole digit, so there is no need to look again before it could have.
-    if (team.leader())
-      pauses[slot] = accurate ? CONFIRMING : i32(fmin(log10(residual / (tolerance * ritz.norm())), MAX_PAUSE));
-    if (!converged && !restart) continue;
+struct Goal {
+  i64 d, positive;
+  f64 tolerance, tie;  // relative to the norm
+  i64 max_steps;
+  bool steps_are_cheap;  // beside a test of convergence
+};
 
-    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
-    store_pairs(ritz, converged ? smaller(wanted.needed, wanted.rank) : kept, kept, mixing, ritz_values + slot * kept);
-    if (!converged) restart_projection(ritz, projection, width, kept);
-    if (team.leader()) active[slot] = !converged, inputs[slot] = applied;
+// The Rayleigh-Ritz step after a block. A slot has converged when its d leading pairs, and their repeats, have
+// residuals within the tolerance. Then, at its last step, or when its basis is full, it gets Ritz weights.
+DEVICE void find_ritz_pairs(Progress& now, const Goal& goal, i64 width, i64 kept_panels, SymmetricEigen& ritz,
+                            Blocks<f64> projection, Blocks<f64> weights, f64* values) {
+  constexpr i64 CONFIRMING = -1;
+  const i64 applied = now.target - width, kept = kept_panels * PANEL;
+  const bool full = now.target == projection.n_panels, last = ++now.steps >= goal.max_steps;
+  if (applied < kept_panels || (!full && !last && now.pause > 0 && now.pause--)) return;
+
+  ritz.n = applied * PANEL;
+  const Wanted wanted = find_ritz_values(ritz, projection, kept, goal.d, goal.positive, goal.tie);
+  find_ritz_vectors(ritz, full ? kept : larger(wanted.needed, wanted.rival + 1));
+  const f64 residual = largest_residual(ritz, projection, width, wanted.needed, wanted.rival);
+  const bool accurate = residual <= goal.tolerance * ritz.norm();
+  const bool converged = accurate && (now.pause == CONFIRMING || !is_running_out(projection, ritz.n, width));
+  // A step rarely gains a whole digit, so there is no need to look again before it could have.
+  const f64 digits_left = fmin(log10(residual / (goal.tolerance * ritz.norm())), 3.0);
+  now.pause = accurate ? CONFIRMING : i64(digits_left * (goal.steps_are_cheap ? 2 : 1));
+  if (converged || last) {
+    store_pairs(ritz, smaller(wanted.needed, wanted.rank), kept, weights, values);
+    now.status = converged ? CONVERGED : UNSOLVED, now.inputs = applied, now.mixed = 0;
+  } else if (full) {
+    store_pairs(ritz, kept, kept, weights, values);
+    restart_projection(ritz, projection, width, kept);
+    now.restarts_now = true, now.inputs = applied, now.target = kept_panels + width;
+  }
+}
+
+// Plans each running slot's pass, and after the last pass of a block, tests it.
+KERNEL(plan_round, const i64* slots, const f64* crosses, i64 folded, i64 n_panels, i64 kept_panels, i64 width, i64 d,
+       i64 positive, f64 tolerance, f64 tie, i64 max_steps, f64 rounding, i64* progress, f64* projected,
+       f64* pass_weights, f64* ritz_weights, f64* ritz_values) {
+  SCRATCH(f64* sums = fast.take<f64>(n_panels * BLOCK); Triangle* triangle = fast.take<Triangle>(1);
+          SymmetricEigen ritz(fast, kept_panels <= 4 ? fast : slow, (n_panels - width) * PANEL, kept_panels * PANEL));
+  ritz.bits = smaller(ritz.bits, int(14 - log2(rounding)));
+  for (i64 slot : team.tasks()) {
+    Progress now = ((Progress*)progress)[slot];
+    if (now.status != RUNNING) continue;
+    const Blocks<f64> projection = {projected + slot * n_panels * n_panels * BLOCK, n_panels};
+    const Blocks<f64> weights = {ritz_weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    f64* values = ritz_values + slot * kept_panels * PANEL;
+    const Span tiles = ((const Slot*)slots)[slot].tiles;
+    const Goal goal = {d, positive, tolerance, tie, max_steps, tiles.size() <= 4};
+    sum_crosses(crosses, tiles, folded, n_panels, now.target + 1, sums);
+    const bool clean = orthonormalize(now, Product(now.target, width, kept_panels), sums, rounding, *triangle,
+                                      projection, pass_weights + slot * n_panels * BLOCK);
+    now.mixed = now.target + 1, now.restarts_now = false;
+    now.passes = clean ? 0 : now.passes + 1, now.target += clean;
+    if (clean && now.target > width && now.target % width == 0)
+      find_ritz_pairs(now, goal, width, kept_panels, ritz, projection, weights, values);
+    if (now.passes == MAX_PASSES) {
+      store_pairs(ritz, 0, kept_panels * PANEL, weights, values);
+      now.status = UNSOLVED, now.inputs = now.mixed = 0;
+    }
+    if (team.leader()) ((Progress*)progress)[slot] = now;
   }
 }
 
@@ -289,14 +317,14 @@ DEVICE void orthonormalize_column(Blocks<f64> mixing, i64 n_rows, i64 j) {
 // Weights for the 4 columns of output panel `panel`, given the Ritz vectors' inner products with
 // those columns' start vectors. A column is its start vector's projection on its eigenspace, less
 // the earlier columns, so rounding has no say in the choice within a repeated eigenspace.
-KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels, i64 kept_panels, i64 panel, i64 d,
-       f64 tie, const f64* ritz_values, i64* inputs, f64* weights) {
+KERNEL(choose_columns, const i64* slots, const f64* crosses, i64 folded, i64 n_panels, i64 kept_panels, i64 panel,
+       i64 d, f64 tie, const f64* ritz_values, i64* progress, f64* ritz_weights) {
   SCRATCH(f64* sums = fast.take<f64>(kept_panels * BLOCK));
   const i64 kept = kept_panels * PANEL;
   for (i64 slot : team.tasks()) {
-    sum_crosses(crosses, segment(tile_offsets, slot), n_panels, kept_panels, sums);
+    sum_crosses(crosses, ((const Slot*)slots)[slot].tiles, folded, n_panels, kept_panels, sums);
     const f64* values = ritz_values + slot * kept;
-    const Blocks<f64> mixing = {weights + slot * kept_panels * n_panels * BLOCK, n_panels};
+    const Blocks<f64> mixing = {ritz_weights + slot * kept_panels * n_panels * BLOCK, n_panels};
     for (i64 j = panel * PANEL; j < (panel + 1) * PANEL; ++j) {
       for (i64 i : team.range(kept)) {
         const bool shared = j < d && values[j] != 0 && fabs(values[i] - values[j]) <= tie * fabs(values[0]);
@@ -304,6 +332,6 @@ KERNEL(choose_columns, const i64* tile_offsets, const f64* crosses, i64 n_panels
       }
       if (j < d) orthonormalize_column(mixing, kept, j);
     }
-    if (team.leader()) inputs[slot] = kept_panels;
+    if (team.leader()) ((Progress*)progress)[slot].inputs = kept_panels;
   }
 }

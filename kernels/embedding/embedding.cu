@@ -64,8 +64,8 @@ DEVICE void merge_huddles(f64* vector, i64 n, f64 peak, f64 floor, f64 accuracy,
   Team::fill(lows, BINS, 1LL << 62);
   Team::fill(highs, BINS, -(1LL << 62));
   for (i64 i : Team::range(n)) {
-    atomic_min(&lows[bin_of(vector[i])], i64(vector[i]));
-    atomic_max(&highs[bin_of(vector[i])], i64(vector[i]));
+    Team::lower_to(&lows[bin_of(vector[i])], i64(vector[i]));
+    Team::raise_to(&highs[bin_of(vector[i])], i64(vector[i]));
   }
   Team::sync();
   for (i64 i : Team::range(n)) {

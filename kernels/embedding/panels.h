@@ -12,6 +12,7 @@ constexpr int SQUAD_ROWS = WARP / SHARERS;
 // A list of rows is padded to whole chunks. It holds multiples of their numbers, so that on x86 the load
 // itself scales an entry to an address.
 constexpr int CHUNK = 8, SPACING = 2;
+constexpr i64 LONG_ROW = 2048 / CHUNK;  // a whole team sums a row of more chunks
 constexpr i64 BYTES_AHEAD = 4096;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 

@@ -19,11 +19,12 @@ template <class Lanes> DEVICE f64 dot(const f64* first, const f64* second, i64 n
 }
 
 struct SymmetricEigen {
-  static constexpr int BISECTIONS = 50, INVERSE_ITERATIONS = 3;
+  static constexpr int INVERSE_ITERATIONS = 3;
   static constexpr f64 NEGLIGIBLE = 1e-40;  // entries are of order 1 or more
   static constexpr f64 CLOSE = 1e-3;        // vectors of values further apart are orthogonal unaided
 
   i64 n = 0;
+  int bits = 50;  // of each value, relative to the norm
   f64* matrix;   // n by n, filled by the caller; row k ends up holding reflector k
   f64* values;   // the results, by falling magnitude
   f64* vectors;  // n entries for each; the caller fills them with start vectors
@@ -32,8 +33,8 @@ struct SymmetricEigen {
     matrix = fast.take<f64>(most_rows * most_rows);
     diagonal = fast.take<f64>(3 * most_rows);
     beside = diagonal + most_rows, work = beside + most_rows;
-    values = fast.take<f64>(7 * most_pairs);
-    bounds = values + most_pairs, pivots = bounds + 2 * most_pairs, counts = pivots + 2 * most_pairs;
+    values = fast.take<f64>(3 * most_pairs);
+    bounds = values + most_pairs;
     vectors = slow.take<f64>(most_pairs * most_rows);
     factors = slow.take<f64>(3 * most_pairs * most_rows);
   }
@@ -53,29 +54,33 @@ struct SymmetricEigen {
     Team::sync();
   }
 
-  // Values within about `resolution` times the norm share an eigenspace. The norm must not be zero.
-  DEVICE void find_vectors(i64 count, f64 resolution) {
+  // Takes the start vectors to the tridiagonal matrix's basis. Needless if any direction will do.
+  DEVICE void aim_vectors(i64 count) {
     for (i64 j : Team::by_squad({0, count}))
       for (i64 k = 0; k + 2 < n; ++k) reflect(k, vectors + j * n);
     Team::sync();
+  }
+
+  // Values within about `resolution` times the norm share an eigenspace. The norm must not be zero.
+  OUTLINED void find_vectors(i64 count, f64 resolution) {
     for (int iteration = 0; iteration < INVERSE_ITERATIONS; ++iteration) {
       for (i64 j : Team::range(count))
         solve(values[j] - copysign(resolution * norm(), values[j]), vectors + j * n, factors + 3 * j * n);
       Team::sync();
       orthonormalize(count);
     }
-    for (i64 j : Team::by_squad({0, count}))
-      for (i64 k = n - 3; k >= 0; --k) reflect(k, vectors + j * n);
+    for (i64 k = n - 3; k >= 0; --k)
+      for (i64 j : Team::by_squad({0, count})) reflect(k, vectors + j * n);
     Team::sync();
   }
 
  private:
   f64 *diagonal, *beside, *work;  // beside[k] joins rows k - 1 and k
-  f64 *bounds, *pivots, *counts;  // for the `count` largest values, then the `count` smallest
+  f64* bounds;                    // for the `count` largest values, then the `count` smallest
   f64* factors;
 
   // Reflector k is I - v v', with v in row k to the right of the diagonal.
-  DEVICE void tridiagonalize() {
+  OUTLINED void tridiagonalize() {
     Team::sync();
     for (i64 k = 0; k + 1 < n; ++k) {
       const i64 size = n - k - 1;
@@ -124,33 +129,75 @@ struct SymmetricEigen {
     Squad::sync();
   }
 
-  // All values are bisected in step, which hides the latency of the divisions.
+  // The `count` largest values, then the `count` smallest.
   DEVICE void bisect(i64 count) {
-    f64 step = 0;  // starts as Gershgorin's bound
+    f64 radius = NEGLIGIBLE;  // Gershgorin's bound
     for (i64 k : Team::range(n))
-      step = larger(step, fabs(diagonal[k]) + fabs(beside[k]) + (k + 1 < n ? fabs(beside[k + 1]) : 0));
-    step = Team::max(step);
-    for (i64 j : Team::range(2 * count)) bounds[j] = 0;
-    for (int round = 0; round < BISECTIONS; ++round) {
-      step /= 2;
-      for (i64 j : Team::range(2 * count)) pivots[j] = 1, counts[j] = 0;
-      for (i64 k = 0; k < n; ++k) count_below(diagonal[k], beside[k] * beside[k], 2 * count, bounds, pivots, counts);
-      for (i64 j : Team::range(2 * count)) bounds[j] += counts[j] > (j < count ? n - 1 - j : j - count) ? -step : step;
-    }
+      radius = larger(radius, fabs(diagonal[k]) + fabs(beside[k]) + (k + 1 < n ? fabs(beside[k + 1]) : 0));
+    radius = Team::max(radius);
+    ONE_LANE ? halve_in_step(count, radius) : cut_in_eighths(count, radius);
     Team::sync();
   }
 
-  DEVICE static void count_below(f64 entry, f64 coupling, i64 size, const f64* __restrict__ shifts,
-                                 f64* __restrict__ pivots, f64* __restrict__ counts) {
-    for (i64 j : Team::range(size)) {
-      const f64 pivot = entry - shifts[j] - coupling / pivots[j];
-      pivots[j] = pivot + copysign(NEGLIGIBLE, pivot);
-      counts[j] += 0.5 - copysign(0.5, pivot);
+  // How many values lie below value j.
+  DEVICE i64 place_of(i64 j, i64 count) const { return j < count ? n - 1 - j : j - count; }
+
+  // The values below each shift, which is in units of `radius`: the sign changes along the leading minors.
+  // These need no division, but would leave the range of a float if they were not scaled now and then.
+  template <int N> DEVICE void count_below(const f64* shifts, f64 radius, i64* counts) const {
+    constexpr i64 UNSCALED_ROWS = 8;
+    constexpr f64 LEAST_COUPLING = 0x1p-108;  // so that no two minors in a row are zero
+    const f64 unit = 1 / radius;
+    f64 minors[N], before[N];
+    for (int i = 0; i < N; ++i) minors[i] = 1, before[i] = 0, counts[i] = 0;
+    for (i64 first = 0; first < n; first += UNSCALED_ROWS) {
+      for (i64 k = first; k < smaller(first + UNSCALED_ROWS, n); ++k) {
+        const f64 entry = diagonal[k] * unit, coupling = beside[k] * unit * (beside[k] * unit) + LEAST_COUPLING;
+        VECTORISED for (int i = 0; i < N; ++i) {
+          const f64 next = (entry - shifts[i]) * minors[i] - coupling * before[i];
+          counts[i] += (bit_cast<u64>(next) ^ bit_cast<u64>(minors[i])) >> 63;
+          before[i] = minors[i], minors[i] = next;
+        }
+      }
+      VECTORISED for (int i = 0; i < N; ++i) {
+        const f64 scale = 1 / (fabs(minors[i]) + fabs(before[i]));
+        minors[i] *= scale, before[i] *= scale;
+      }
+    }
+  }
+
+  // Eight lanes share a value, each with a shift of its own, and find three bits of it in a round.
+  DEVICE void cut_in_eighths(i64 count, f64 radius) {
+    for (i64 item : Team::range(divide_up(16 * count, WARP) * WARP)) {
+      const i64 j = item / 8;
+      f64 low = -1, eighth = 0.25;
+      for (int found = 0; found < bits; found += 3, eighth /= 8) {
+        const f64 shift = low + item % 8 * eighth;
+        i64 below;
+        count_below<1>(&shift, radius, &below);
+        low += eighth * popcount(target::ballot(below <= place_of(j, count), HERE) >> Squad::lane() / 8 * 8 & 0xfe);
+      }
+      if (item % 8 == 0 && j < 2 * count) bounds[j] = (low + 4 * eighth) * radius;
+    }
+  }
+
+  // One lane bisects many values in step, which fills its vector units.
+  OUTLINED void halve_in_step(i64 count, f64 radius) {
+    constexpr int TOGETHER = 16;
+    for (i64 first = 0; first < 2 * count; first += TOGETHER) {
+      f64 shifts[TOGETHER] = {}, step = 0.5;
+      i64 places[TOGETHER], below[TOGETHER];
+      for (int i = 0; i < TOGETHER; ++i) places[i] = place_of(first + i, count);
+      for (int found = 0; found < bits; ++found, step /= 2) {
+        count_below<TOGETHER>(shifts, radius, below);
+        VECTORISED for (int i = 0; i < TOGETHER; ++i) shifts[i] += below[i] > places[i] ? -step : step;
+      }
+      for (i64 j = first; j < smaller(first + TOGETHER, 2 * count); ++j) bounds[j] = shifts[j - first] * radius;
     }
   }
 
   // x = (T - shift)^-1 x, by elimination with row exchanges. `upper` holds three entries a row.
-  DEVICE void solve(f64 shift, f64* x, f64* upper) const {
+  OUTLINED void solve(f64 shift, f64* x, f64* upper) const {
     const f64 smallest = 0x1p-52 * norm();
     f64 pivot = diagonal[0] - shift, next = n > 1 ? beside[1] : 0, side = x[0];
     for (i64 k = 0; k < n; ++k) {

@@ -111,6 +111,15 @@ template <class Emit> DEVICE void deal_bits(u64 word, Emit emit) {
     if (word >> bit & 1) emit(bit, popcount(word & ((1ULL << bit) - 1)));
 }
 
+// Writes the ranks of a row's marked entries, up to `end`. A squad collective.
+OUTLINED void list_marked(const u64* marks, const i32* nodes, const MemberSet set, i32* out, const i32* end) {
+  for (; out < end; nodes += 64, ++marks) {
+    for (int line = 0; line < 64; line += 16) prefetch(nodes + ARCS_AHEAD + line);
+    deal_bits(*marks, [&](i64 bit, i64 place) { out[place] = set.rank(nodes[bit]); });
+    out += popcount(*marks);
+  }
+}
+
 // A member's marks start at word `mark_offsets[member]`: one for each entry of its row, or for each
 // member of its set if the row is searched. `marks` may be null.
 KERNEL(count_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const i64* offsets, const i32* members,
@@ -143,18 +152,9 @@ KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const
   visit_rows(team, indptr, indices, set, offsets, members, n_sets, [&](i64 member, Row row) {
     const u64* own = marks + mark_offsets[member];
     const Span kept = segment(local_indptr, member);
-    const auto list = [&](auto local_index) {
-      for (i64 first = 0, at = kept.begin; at < kept.end; first += 64) {
-        const u64 found = own[first / 64];
-        i32* out = local_indices + at;
-        deal_bits(found, [&](i64 bit, i64 place) { out[place] = local_index(first + bit); });
-        at += popcount(found);
-      }
-    };
-    if (row.is_searched(set))
-      list([](i64 i) { return i; });
-    else
-      list([&](i64 i) { return set.rank(row.nodes[i]); });
+    if (!row.is_searched(set)) return list_marked(own, row.nodes, set, local_indices + kept.begin, local_indices + kept.end);
+    for (i64 word = 0, at = kept.begin; at < kept.end; at += popcount(own[word++]))
+      deal_bits(own[word], [&](i64 bit, i64 place) { local_indices[at + place] = 64 * word + bit; });
   });
 }
 

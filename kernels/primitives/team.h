@@ -112,6 +112,14 @@ template <class Lanes> struct Group {
     *at = before + value;
     return before;
   }
+  template <class T> DEVICE static void lower_to(T* at, T value) {
+    if (ONE_LANE) *at = smaller(*at, value);
+    else atomic_min(at, value);
+  }
+  template <class T> DEVICE static void raise_to(T* at, T value) {
+    if (ONE_LANE) *at = larger(*at, value);
+    else atomic_max(at, value);
+  }
   template <class T> DEVICE static T set_bits(T* at, T bits) {
     if (!ONE_LANE) return atomic_or(at, bits);
     const T before = *at;

@@ -10,8 +10,8 @@ from gpucp.backend import to_host
 from gpucp.backend.streams import Streams
 from gpucp.embedding import basis, lanczos
 from gpucp.embedding import spectral as embedding
-from gpucp.embedding.spectral import embed
-from gpucp.graph.subgraphs import induce
+from gpucp.embedding.spectral import embed, embed_as_features
+from gpucp.graph.subgraphs import Subgraphs, induce
 from tests.graph.test_subgraphs import as_members, with_hub
 
 union = nx.disjoint_union_all
@@ -117,9 +117,9 @@ def test_a_positive_value_is_not_passed_over_for_converging_later(device):
 def test_only_crowded_subgraphs_get_a_wide_block(device, monkeypatch):
     attempts, attempt = [], lanczos._attempt
 
-    def recorded(problem, chosen, sizes, shape, *limits):
-        attempts.append((to_host(chosen).tolist(), shape.width))
-        return attempt(problem, chosen, sizes, shape, *limits)
+    def recorded(problem, chosen, shape, *limits):
+        attempts.append((chosen.tolist(), shape.width))
+        return attempt(problem, chosen, shape, *limits)
 
     monkeypatch.setattr(lanczos, "_attempt", recorded)
     graph = Graph.from_scipy(sparse.csr_array(adjacency(union([NETWORKS["tree"], NETWORKS["copies"]]))))
@@ -154,7 +154,7 @@ def test_a_batch_of_small_subgraphs(device):
 def test_lanczos_with_tiles_and_a_restart(device, monkeypatch, tolerance, compact_rows):
     monkeypatch.setattr(basis, "COMPACT_ROWS", compact_rows)
     monkeypatch.setattr(embedding, "DENSE_ROWS", 0)
-    monkeypatch.setattr(basis, "TILE_COST", 1024)
+    monkeypatch.setattr(basis, "TILE_COST", 60 if compact_rows else 1024)
     monkeypatch.setattr(basis.Shape, "of", lambda d, width, dtype: basis.Shape(1, 1, 3, np.dtype(dtype)))
     assert_embeds(with_hub(51, 200, False).toarray(), 1, tolerance=tolerance)
 
@@ -263,6 +263,24 @@ def test_non_convergence_is_an_error(monkeypatch):
     monkeypatch.setattr(lanczos, "MAX_STEPS", 8)
     with pytest.raises(ConvergenceError, match="1e-05 in 8 steps"):
         embedded(adjacency(nx.path_graph(400)), 2)
+
+
+@pytest.mark.parametrize("network", [nx.cycle_graph(5000), nx.path_graph(4000), nx.cycle_graph(900, nx.DiGraph)])
+def test_as_features_the_cost_is_bounded_and_the_columns_are_near_the_spectrums_ends(mock_cuda, network):
+    matrix, directed = nx.to_scipy_sparse_array(network), network.is_directed()
+    subgraphs = Subgraphs.whole(Graph.from_scipy(matrix, directed=directed))
+    mock_cuda.xp.activity.clear()
+    positions = to_host(embed_as_features(subgraphs, 5, Streams(0)))
+    assert mock_cuda.xp.activity["launches"] < 8 * lanczos.BOUNDED_STEPS
+    left, right = (side / np.linalg.norm(side, axis=0) for side in (positions[:, :5], positions[:, -5:]))
+    np.testing.assert_allclose(left.T @ left, np.eye(5), atol=0.01)
+    np.testing.assert_allclose(np.abs(np.diag(left.T @ matrix @ right)), 1 if directed else 2, atol=0.01)
+
+
+def test_as_features_a_well_separated_spectrum_gives_the_embedding(device):
+    graph = Graph.from_scipy(sparse.csr_array(adjacency(NETWORKS["tree"])))
+    positions = to_host(embed_as_features(Subgraphs.whole(graph), 4, Streams(0)))
+    np.testing.assert_allclose(positions, spectral_embedding(graph, 4).positions, atol=0.02)
 
 
 def test_a_batch_takes_no_more_launches_than_its_slowest_member(mock_cuda):

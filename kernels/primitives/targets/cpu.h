@@ -8,7 +8,11 @@
 
 #include "primitives/targets/types.h"
 
+// In place of DEVICE, for a tight loop that the host's compiler would starve of registers inside a large kernel.
+#define OUTLINED inline __attribute__((noinline))
 #define ROLLED
+// For a short loop of fixed length, which GCC would otherwise unroll before it tries to vectorise it.
+#define VECTORISED _Pragma("GCC unroll 4")
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 // An entry point returns null, or the text of a fault that the target found.
 #define KERNEL(name, ...)                                                          \

@@ -3,6 +3,8 @@
 #include "primitives/targets/types.h"
 
 #define DEVICE __device__ __forceinline__
+#define OUTLINED DEVICE
+#define VECTORISED
 #define HERE 0
 // Keeps the next loop a loop. Unrolled at every call of a collective, it can double compile time.
 #define ROLLED _Pragma("unroll 1")
