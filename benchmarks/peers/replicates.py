@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.peers.arrays import Array, Arrays, conformal_rank, least_squares
+from gpucp.embedding.spectral import FEATURE_TOLERANCE
 
 Outcome = tuple[float, float, float]
 # Takes the training, calibration and test folds as (X, y), and gives the test nodes' limits.
 Intervals = Callable[[Any, Any, Any], tuple[Array, Array]]
-# Relative to each eigenvalue. gpucp's 1e-5 of the largest is about this much of the smallest.
-TOLERANCE = 1e-4
+# Relative to each eigenvalue, where gpucp's is relative to the largest, which is about five times the smallest.
+TOLERANCE = 5 * FEATURE_TOLERANCE
 SPARE_TESTS = 8
 
 

@@ -76,9 +76,9 @@ def embed(subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float = DEF
     return _embed(subgraphs, d, streams, float(tolerance), solve_lanczos)
 
 
-def embed_as_features(subgraphs: Subgraphs, d: int, streams: Streams) -> Array:
-    """Positions as good as a bounded number of steps gives. Coverage needs only that no member is favoured."""
-    return _embed(subgraphs, d, streams, FEATURE_TOLERANCE, approximate_lanczos).positions
+def embed_as_features(subgraphs: Subgraphs, d: int, streams: Streams) -> Embedding:
+    """An embedding as good as a bounded number of steps gives. Coverage needs only that no member is favoured."""
+    return _embed(subgraphs, d, streams, FEATURE_TOLERANCE, approximate_lanczos)
 
 
 def _embed(

@@ -15,7 +15,7 @@ from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Fold
-from gpucp.embedding.spectral import embed
+from gpucp.embedding.spectral import embed_as_features
 from gpucp.errors import InputError, check_count
 from gpucp.features.rows import Block, Features, Rows
 from gpucp.features.ties import TiesToMembers, TieSums, means_over_ties
@@ -23,8 +23,6 @@ from gpucp.graph.edges import check_flag
 from gpucp.graph.subgraphs import Subgraphs, induce, induced_degrees
 from gpucp.tables.matrix import Dense, Matrix
 
-# Coverage does not depend on a feature's accuracy, so this is looser than the embedding's default.
-EMBEDDING_TOLERANCE = 1e-4
 DEGREE = "network_degree"
 
 
@@ -89,7 +87,7 @@ class NetworkFeatures:
         if self.degree:
             parts.append(_Degree.of(subgraphs.degrees))
         if self.embedding:
-            embedding = embed(subgraphs, self.embedding, streams, EMBEDDING_TOLERANCE)
+            embedding = embed_as_features(subgraphs, self.embedding, streams)
             names = [f"embedding_{i}" for i in range(embedding.positions.shape[1])]
             parts.append(_Positions(Block(names, Dense(embedding.positions), True), embedding.eigenvalues))
         if self.neighbor_covariates:

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse, stats
 
-from gpucp import ConvergenceError, Graph, InputError, spectral_embedding
+from gpucp import ConformalRegressor, ConvergenceError, Graph, InputError, Uniform, spectral_embedding
 from gpucp.backend import to_host
 from gpucp.backend.streams import Streams
 from gpucp.embedding import basis, lanczos
@@ -270,16 +270,25 @@ def test_as_features_the_cost_is_bounded_and_the_columns_are_near_the_spectrums_
     matrix, directed = nx.to_scipy_sparse_array(network), network.is_directed()
     subgraphs = Subgraphs.whole(Graph.from_scipy(matrix, directed=directed))
     mock_cuda.xp.activity.clear()
-    positions = to_host(embed_as_features(subgraphs, 5, Streams(0)))
+    positions = to_host(embed_as_features(subgraphs, 5, Streams(0)).positions)
     assert mock_cuda.xp.activity["launches"] < 8 * lanczos.BOUNDED_STEPS
     left, right = (side / np.linalg.norm(side, axis=0) for side in (positions[:, :5], positions[:, -5:]))
     np.testing.assert_allclose(left.T @ left, np.eye(5), atol=0.01)
     np.testing.assert_allclose(np.abs(np.diag(left.T @ matrix @ right)), 1 if directed else 2, atol=0.01)
 
 
+def test_a_ring_does_not_stop_a_fit():
+    nodes, rng = np.arange(5000), np.random.default_rng(0)
+    X, y = rng.normal(size=(5000, 1)), rng.normal(size=5000)
+    sample = Uniform().sample(Graph.from_edges(nodes, (nodes + 1) % 5000), random_state=0)
+    fit = ConformalRegressor("linear", embedding=5, random_state=0).fit(sample, X, np.where(nodes % 3, y, np.nan))
+    intervals = fit.predict_interval()
+    assert np.mean((intervals.lower <= y[::3]) & (y[::3] <= intervals.upper)) == pytest.approx(0.9, abs=0.035)
+
+
 def test_as_features_a_well_separated_spectrum_gives_the_embedding(device):
     graph = Graph.from_scipy(sparse.csr_array(adjacency(NETWORKS["tree"])))
-    positions = to_host(embed_as_features(Subgraphs.whole(graph), 4, Streams(0)))
+    positions = to_host(embed_as_features(Subgraphs.whole(graph), 4, Streams(0)).positions)
     np.testing.assert_allclose(positions, spectral_embedding(graph, 4).positions, atol=0.02)
 
 
