@@ -146,8 +146,18 @@ CALLS = {
         gpucp.read_graph,
         dict(path="edges.csv", directed=None, nodes=None, header=None, source="a", target="b", weight=None),
     ),
-    "read_table": (gpucp.read_table, dict(path="edges.csv", text_columns=["a"])),
+    "read_graph.options": (
+        partial(gpucp.read_graph, "edges.csv", source="a", target="b"),
+        dict(network=None, matrix=None, node_name=None, missing=0, decimal=".", sheet=None, encoding="utf-8"),
+    ),
+    "read_table": (gpucp.read_table, dict(path="edges.csv", text_columns=["a"], columns=["b"], optional_columns=[])),
+    "read_table.options": (
+        partial(gpucp.read_table, "edges.csv"),
+        dict(exclude=["a"], categories=["b"], missing={"c": 3}, decimal=",", day_first=True, value_labels=True),
+    ),
+    "read_table.column": (lambda a: gpucp.read_table({"a": a}, missing=1, categories="a", decimal=","), dict(a=IDS)),
     "read_survey": (gpucp.read_survey, dict(table=SURVEY, id="id", recruiter="by", unresolved="seed", wave=1)),
+    "read_survey.missing": (partial(gpucp.read_survey, SURVEY, id="id", recruiter="by"), dict(missing=9)),
     "read_survey.coupons": (partial(gpucp.read_survey, SURVEY, id="id"), dict(coupon="coupon", issued="given", hops=2)),
     "read_survey.column": (
         lambda id, by: gpucp.read_survey({"id": id, "by": by}, id="id", recruiter="by"), dict(id=IDS + 1, by=IDS // 2)
@@ -263,6 +273,12 @@ FILES = {
     "a.edges": b"a b {'weight': 2}\nb c {}\n",
     "a.mtx": b"%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 1.5\n2 3 1\n",
     "a.net": b'*Vertices 3\n1 "a"\n2 "b"\n3 "c"\n*Arcs\n1 2 1\n*Edges\n2 3 2\n',
+    "b.csv": b",a,b,c\na,0,1,0\nb,1,0,2\nc,0,2,0\n",
+    "c.csv": b"id,friend1,friend2,friend3,day\n1,2,3,,09oct2020\n2,1,,,15mar2021\n3,,,,.a\n",
+    "a.dat": b"20 1 2\n20 2 3\n40 1 3\n",
+    "a.rdsat": b"RDS\n2 1 0 Age\n1 5 0 11 30\n2 4 11 0 0\n",
+    "a.gml": "\n".join(nx.generate_gml(nx.Graph([(1, 2, {"weight": 2.0})]))).encode(),
+    "a.gexf": "".join(nx.generate_gexf(nx.Graph([(1, 2, {"weight": 2.0})]))).encode(),
     "a.npz": saved(GRAPH.to_scipy().tobsr()),
     "a.graphml": "".join(nx.generate_graphml(nx.Graph([(1, 2, {"weight": 2.0})]))).encode(),
 }

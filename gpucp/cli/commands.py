@@ -14,6 +14,7 @@ import gpucp
 from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
 from gpucp.cli.parser import build_parser
+from gpucp.cli.reading import graph_of, table_of
 from gpucp.errors import InputError
 from gpucp.io.output import check_output, check_table_output, write_table
 
@@ -24,7 +25,7 @@ NO_BANDS = {"wave": "A walk has no waves.", "class": "A numeric target has no cl
 
 
 def info(options: Namespace) -> None:
-    counts = inputs.graph_of(options).info()
+    counts = graph_of(options).info()
     if options.json:
         return _print_json(counts)
     for name, value in counts.items():
@@ -38,7 +39,7 @@ def sample(options: Namespace) -> None:
     everyone = options.survey is not None and options.wave is None and options.hops is None
     columns = drawn.respondents() if everyone else drawn.columns()
     write_table(columns, options.out)
-    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
+    _note(*_dropped(drawn.graph), *drawn.notes)
     _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.device.name}.")
 
 
@@ -56,10 +57,10 @@ def predict(options: Namespace) -> None:
 
 
 def _fit(options: Namespace) -> tuple[Any, dict[str, Any]]:
-    estimator, table = inputs.estimator_of(options), inputs.table_of(options)
+    estimator, table = inputs.estimator_of(options), table_of(options)
     drawn = inputs.sample_of(options, table)
     estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
-    _note(*_dropped(drawn.graph), *getattr(drawn, "notes", ()))
+    _note(*_dropped(drawn.graph))
     if options.save is not None:
         estimator.save(options.save)
         _note(f"Saved the fit to {options.save}.")
@@ -74,15 +75,15 @@ def _load(options: Namespace) -> tuple[Any, dict[str, Any]]:
         return estimator, asked
     if options.nodes is None or options.id is None:
         raise InputError("new nodes need --nodes and --id")
-    graph = None if options.edges is None else inputs.graph_of(options)
+    graph = None if options.edges is None else graph_of(options)
     _note(*_dropped(graph))
-    return estimator, asked | {"X": inputs.table_of(options), "ids": options.id, "graph": graph}
+    return estimator, asked | {"X": table_of(options), "ids": options.id, "graph": graph}
 
 
 def study(options: Namespace) -> None:
     _check_report(options, inputs.input_files(options))
-    estimators, designs, table = inputs.estimators_of(options), inputs.designs_of(options), inputs.table_of(options)
-    graph = inputs.graph_of(options)
+    estimators, designs, table = inputs.estimators_of(options), inputs.designs_of(options), table_of(options)
+    graph = graph_of(options)
     with _cluster(options.scheduler) as client:
         result = gpucp.study(
             graph, table, options.target, designs, estimators, options.replicates,

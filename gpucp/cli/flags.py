@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import shlex
 from argparse import Namespace
+from contextlib import suppress
+from typing import Any
 
 from gpucp.errors import InputError
 
@@ -14,6 +18,7 @@ RENAMED = {
     "bounds": "--min-value and --max-value",
     "degree=": "--degree-column",
     "source= and target=": "--edge-columns",
+    "a list for target=": "--edge-columns with all of them",
 }
 # The user's own text is in quotes, or is part of a path.
 QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
@@ -51,14 +56,22 @@ def with_flags(error: Exception, options: Namespace) -> str:
 
 def _option(parameter: str, options: Namespace) -> str:
     """How the command spells "name", "name=" or "name=value". One that it lacks is left as it is."""
+    value: Any
     name, _, value = parameter.partition("=")
     if parameter in RENAMED:
         return RENAMED[parameter]
     if name not in RENAMED and name not in options:
         return parameter
-    if value == "False":
-        return flag(f"no_{name}")
-    return flag(name) if value in ("", "True") else " ".join([flag(name), value.strip("'\"")])
+    with suppress(ValueError, SyntaxError):
+        value = ast.literal_eval(value) if value else True
+    if isinstance(value, bool):
+        return flag(name if value else f"no_{name}")
+    parts = [f"{key}={_spelled(item)}" for key, item in value.items()] if isinstance(value, dict) else [_spelled(value)]
+    return " ".join(f"{flag(name)}{'=' if part.startswith('-') else ' '}{shlex.quote(part)}" for part in parts)
+
+
+def _spelled(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
 
 
 def _reworded(message: str, options: Namespace) -> str:

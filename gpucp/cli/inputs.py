@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from gpucp.cli.flags import flag
+from gpucp.cli.reading import READING_OPTIONS, graph_of, missing_of, reading_of
 from gpucp.conformal.classifier import ConformalClassifier
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.regressor import ConformalRegressor
@@ -19,13 +20,11 @@ from gpucp.designs.snowball import Snowball
 from gpucp.designs.uniform import Uniform
 from gpucp.designs.walk import RandomWalk
 from gpucp.errors import InputError, check_choice
-from gpucp.graph.graph import Graph
 from gpucp.io.graphs import read_graph
-from gpucp.io.tables import read_table
 from gpucp.models.named import MODELS
 from gpucp.models.predictions import Predictions
 
-GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight")
+GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight", "network", "matrix", "node_name")
 # The options that each kind of sample takes.
 OPTIONS = {
     "ego": ("root", "min_degree"),
@@ -52,27 +51,6 @@ def input_files(options: Namespace) -> list[str]:
     return list(_given(options, INPUT_FILES).values())
 
 
-def graph_of(options: Namespace) -> Graph:
-    if options.edges is None:
-        raise InputError("name the graph's file (EDGES), or a field sample such as --survey")
-    if options.edge_columns is not None and len(options.edge_columns) != 2:
-        raise InputError(f"--edge-columns takes two names, got {len(options.edge_columns)}")
-    source, target = options.edge_columns or (None, None)
-    return read_graph(
-        options.edges, directed=options.directed, header=options.header, source=source, target=target,
-        weight=options.weight, device=options.device,
-    )  # fmt: skip
-
-
-def table_of(options: Namespace) -> Any:
-    if options.nodes is not None:
-        return read_table(options.nodes, text_columns=[options.id])
-    if getattr(options, "survey", None) is None:
-        raise InputError("--nodes must name the node table")
-    recruiting = _given(options, ("id", "recruiter", "coupon")).values()
-    return read_table(options.survey, text_columns=[*recruiting, *(options.issued or ())])
-
-
 def designs_of(options: Namespace) -> list[Design]:
     if not options.design:
         raise InputError(f"--design must be one of {', '.join(DESIGNS)}")
@@ -89,7 +67,9 @@ def designs_of(options: Namespace) -> list[Design]:
                     f"--design {name} needs {'one of ' * (len(group) > 1)}{' and '.join(map(flag, group))}"
                 )
         if "referral_graph" in settings:
-            settings["referral_graph"] = read_graph(settings["referral_graph"], directed=True, device=options.device)
+            settings["referral_graph"] = read_graph(
+                settings["referral_graph"], directed=True, encoding=options.encoding, device=options.device
+            )
         variants = [{"rule": rule} for rule in settings.pop("rule", [])] or [{}]
         designs += [DESIGNS[name](**settings, **variant) for variant in variants]
     return designs
@@ -113,8 +93,11 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
         raise InputError(
             f"--{kind} stands in place of a graph, so it takes no {'EDGES' if unused == 'edges' else flag(unused)}"
         )
+    settings |= reading_of(options, kind)
     if kind == "survey":
-        return _survey(options, path if table is None or options.nodes is not None else table, settings)
+        settings = {name: value for name, value in settings.items() if name != "decimal"}
+        source = path if table is None or options.nodes is not None else table
+        return _survey(options, source, settings | {"missing": missing_of(options)})
 
     from gpucp.designs.crawl import read_crawl, read_trace
 
@@ -135,7 +118,7 @@ def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample
     try:
         return read_survey(source, id=options.id, device=options.device, **settings)
     except InputError as error:
-        raise InputError(str(error).replace(UNNAMED_TABLE, options.survey, 1)) from error
+        raise InputError(str(error).replace(UNNAMED_TABLE, options.survey, 1), *error.parameters) from error
 
 
 def estimators_of(options: Namespace) -> list[ConformalEstimator]:
@@ -143,7 +126,8 @@ def estimators_of(options: Namespace) -> list[ConformalEstimator]:
     classifies = options.classify or bool(of_classes) or (options.score or [""])[0] in SetScore.by_name()
     scores = [{"score": score} for score in options.score or ()] or [{}]
     settings = of_classes | _given(
-        options, ("degree", "embedding", "neighbor_covariates", "neighbor_labels", "groups", "train_size")
+        options,
+        ("degree", "embedding", "neighbor_covariates", "neighbor_labels", "groups", "train_size", "skip_absent"),
     )
     if _given(options, ("min_value", "max_value")):
         if classifies:
@@ -168,7 +152,7 @@ def estimator_of(options: Namespace) -> ConformalEstimator:
 
 def refuse_settings_beside_load(options: Namespace, defaults: Namespace) -> None:
     """A saved fit has its design, target and model."""
-    free = {*GRAPH_OPTIONS, "load", "trust", "nodes", "id", "confidence", "out", "device"}
+    free = {*GRAPH_OPTIONS, *READING_OPTIONS, "load", "trust", "nodes", "id", "confidence", "out", "device"}
     if fixed := [
         name for name, value in vars(options).items() if name not in free and value != getattr(defaults, name)
     ]:

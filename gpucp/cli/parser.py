@@ -116,17 +116,31 @@ def _add_graph(parser: Any, required: bool = True) -> None:
     add = parser.add_argument_group("graph").add_argument
     add("--directed", action=argparse.BooleanOptionalAction, help="default: what the file declares, else undirected")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
-    add("--edge-columns", type=_names, metavar="FROM,TO", help="the columns of an edge's ends")
+    add("--edge-columns", type=_names, metavar="FROM,TO", help="an edge's ends, or an id and each friend named")
     add("--weight", metavar="COLUMN", help="the column of edge weights, which rank referrals")
     add("--no-weight", action="store_const", const=False, dest="weight", help="ignore the file's weights")
+    add("--network", type=_names, metavar="NAME", help="which of the file's networks or relations to read, or all")
+    add("--matrix", action=argparse.BooleanOptionalAction, help="whether the file is an adjacency matrix")
+    add("--node-name", metavar="ATTRIBUTE", help="GraphML, GEXF, GML: the attribute that holds the ids")
+
+    add = parser.add_argument_group("every file").add_argument
+    add("--missing", action="append", metavar="[COLUMN=]A,B", help="codes for a missing value; may be given again")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or , where a file does not show it")
+    add("--sheet", type=_names, metavar="NAME", help="the sheet of each workbook, with that of --nodes last")
+    add("--encoding", metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
 
 
 def _add_data(parser: Any, needs_nodes: bool) -> None:
     add = parser.add_argument_group("node table").add_argument
-    add("--nodes", required=needs_nodes, type=_input, metavar="FILE", help="CSV or Parquet, with a row for each node")
+    add("--nodes", type=_input, metavar="FILE", help="a row for each node (default: the survey, or EDGES' attributes)")
     add("--id", required=needs_nodes, metavar="COLUMN", help="the node ids")
     add("--target", required=needs_nodes, metavar="COLUMN", help="what to predict; empty where it is unknown")
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
+    add("--exclude", type=_names, metavar="A,B", help="columns to leave out")
+    add("--categories", type=_names, metavar="A,B", help="columns whose numbers are codes of categories")
+    add("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
+    add("--value-labels", action=argparse.BooleanOptionalAction, help="Stata, SPSS: labels in place of codes (default)")
+    add("--skip-absent", action="store_true", help="go on without the sampled nodes that have no row")
 
 
 def _add_design(parser: Any) -> Any:

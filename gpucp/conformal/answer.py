@@ -53,7 +53,10 @@ class NewNodes:
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
         fold = replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)})
         output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
-        guarantee = replace(self.guarantee, n_predicted=len(asked), unsupported=count_unsupported(fold))
+        remarks = (*self.guarantee.remarks, *data.notes())
+        guarantee = replace(
+            self.guarantee, n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold)
+        )
         return Answer(data.node_ids.take(asked), output, guarantee, device.name)
 
     def _bind(self, table: Table, graph: Graph | None, groups: Any) -> NodeData:

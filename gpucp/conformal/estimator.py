@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from fractions import Fraction
 from typing import Any, ClassVar, Self
 
@@ -24,6 +24,7 @@ from gpucp.designs.folds import check_share
 from gpucp.designs.sample import Sample
 from gpucp.errors import InputError
 from gpucp.features.network import NetworkFeatures
+from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
 from gpucp.io.files import PathLike
 from gpucp.models.named import as_model
@@ -43,6 +44,7 @@ class ConformalEstimator(Params, ABC):
     neighbor_labels: bool = False
     groups: Any = None
     train_size: float = 0.5
+    skip_absent: bool = False
     random_state: int | None = None
 
     score_kind: ClassVar[type[Score]]
@@ -108,6 +110,8 @@ class ConformalEstimator(Params, ABC):
         )  # fmt: skip
 
     def prepare(self, data: NodeData) -> tuple[Pipeline, NodeData]:
+        if check_flag("skip_absent", self.skip_absent):
+            data = replace(data, skips_absent=True)
         return self.pipeline().prepare(self._checked(data))
 
     def _answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:

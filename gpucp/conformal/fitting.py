@@ -29,10 +29,12 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     within = ("group",) * (fitted.groups.count > 1) + ("class",) * bool(fitted.strata and fitted.strata.count > 1)
     n_outside = np.count_nonzero(data.host_status == Status.UNLABELLED) - len(test)
     remarks = (*fitted.scorer.notes(), *batch.remarks(data))
+    assumed = dict.fromkeys([*sample.notes, *data.notes(), *data.absent_notes(batch.nodes.values)])
     guarantee = Guarantee(
         batch.promise(sample.scope), within, len(train), len(calibration), len(test), tuple(encoder.names),
         tuple(screening.notes() if trains else ()),
-        (*remarks, *_stranger_remarks(data), *scope_remarks(len(test), int(n_outside))), count_unsupported(folds.test),
+        (*remarks, *assumed, *_stranger_remarks(data), *scope_remarks(len(test), int(n_outside))),
+        count_unsupported(folds.test),
     )  # fmt: skip
     # On the host, so that a fitted estimator loads anywhere.
     answer = Answer(data.node_ids.take(test), host.move(fitted.predict(data, folds.test)), guarantee, data.device.name)

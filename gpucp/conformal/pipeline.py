@@ -79,6 +79,8 @@ class Pipeline:
         if np.isnan(data.target).all():
             raise InputError("the target is missing for every node")
         self.score.check(data)
+        if self.model.trains and not self.model.picks_columns:
+            data = data.without_free_text()
         groups, data = self.groups.prepare(self.model.prepare(data))
         if not groups.are_classes(data):
             return replace(self, groups=groups), data

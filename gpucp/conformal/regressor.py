@@ -34,6 +34,7 @@ class ConformalRegressor(ConformalEstimator):
         induce. `embedding` is a number of dimensions.
     groups: calibrate within each "wave", each "degree" quartile, or each value of a column.
     train_size: the share of the labelled nodes that trains the model. The rest calibrate.
+    skip_absent: go on without the sampled nodes that the table has no row for.
     bounds: the (least, greatest) value that the target can take, either of them None.
     """
 

@@ -59,6 +59,7 @@ class Score(Params, ABC):
             return score
         if isinstance(score, Score):
             raise InputError(f"score must be a {cls.__name__}, got {type(score).__name__}", "score")
+        score = "normalised" if isinstance(score, str) and score == "normalized" else score
         return cls.by_name()[check_choice("score", score, sorted(cls.by_name()))]()
 
     @property

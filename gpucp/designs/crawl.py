@@ -25,6 +25,7 @@ from gpucp.tables.frames import Frame, as_frame, listed
 from gpucp.tables.ids import encode
 from gpucp.tables.join import Table
 from gpucp.tables.names import find_column
+from gpucp.tables.notes import notes_of
 
 # A column's name, or the names that it may have.
 Names = str | tuple[str, ...]
@@ -94,13 +95,16 @@ def _with_degrees(data: NodeData, degrees: Array, column: str, visited: Array) -
     return replace(data, reported_degrees=degrees, covariates=covariates)
 
 
-def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "default", burn_in: int = 0) -> Sample:
+def read_trace(
+    log: Any, graph: Graph, *, node: Names = "node", rule: str = "default", burn_in: int = 0, **reading: Any
+) -> Sample:
     """A walk on `graph`, from a file or dataframe with a row for each visit, as `gpucp sample` writes it.
 
     Columns named "chain" and "step" are optional: without them the rows are one chain, in order.
+    `reading` has options for `read_table`, such as `sheet` and `encoding`.
     """
     check_undirected(check_graph(graph))
-    frame, node, source = _open(log, node)
+    frame, node, source = _open(log, node, reading)
     nodes = graph.node_ids.locate(frame.native(node), source)
     walks = Walks(*_chains(frame, nodes, source, burn_in, graph.device), check_choice("rule", rule, RULES))
     visits, chain = walks.chains.values, walks.chains.segments()
@@ -110,18 +114,18 @@ def read_trace(log: Any, graph: Graph, *, node: Names = "node", rule: str = "def
         raise InputError(
             f"{source} is not a walk on this graph: it steps from {before} to {after}, which share no edge"
         )
-    return Sample(graph.node_ids, graph, walks, "the walk")
+    return Sample(graph.node_ids, graph, walks, "the walk", notes=notes_of(frame.whole, ()))
 
 
 def read_crawl(
     log: Any, *, node: Names = "node", degree: str = "degree", rule: str = "default", burn_in: int = 0,
-    device: str = "auto",
+    device: str = "auto", **reading: Any,
 ) -> Crawl:  # fmt: skip
     """A walk on a graph that nobody has, from a log as for `read_trace`.
 
     `degree` names a column of the node table that `fit` gets, and of the log if the visited nodes' are there.
     """
-    frame, node, source = _open(log, node)
+    frame, node, source = _open(log, node, reading)
     node_ids, (nodes,) = encode(frame.native(node), what=source)
     degrees = np.full(len(node_ids), np.nan)
     if (logged := _optional_column(frame.names, degree)) is not None:
@@ -129,17 +133,19 @@ def read_crawl(
         degrees = columns.join(node_ids).column(logged, "degree").numbers
     chains = _chains(frame, nodes, source, burn_in, get_device(device))
     walks = Crawled(*chains, check_choice("rule", rule, RULES), degree_column=degree)
-    return Crawl(node_ids, None, walks, "the crawl", degrees)
+    return Crawl(node_ids, None, walks, "the crawl", degrees, notes=notes_of(frame.whole, [logged or node]))
 
 
-def _open(log: Any, node: Names) -> tuple[Frame, str, str]:
+def _open(log: Any, node: Names, reading: dict[str, Any]) -> tuple[Frame, str, str]:
     """The log, its column of nodes, and its name for messages."""
     if not (names := listed(node, "node")):
         raise InputError("node must name the log's column of nodes")
-    is_file = isinstance(log, str | os.PathLike)
-    frame, source = (
-        (as_frame(read_table(log, text_columns=names)), os.fspath(log)) if is_file else (as_frame(log), "the log")
-    )
+    source = os.fspath(log) if isinstance(log, str | os.PathLike) else "the log"
+    if reading or isinstance(log, str | os.PathLike):
+        # A hub's degree repeats and stands apart, and is no missing code.
+        reading = {"missing": "", **reading}
+        log = read_table(log, text_columns=names, **reading)
+    frame = as_frame(log)
     present = [name for name in names if _optional_column(frame.names, name) is not None]
     return frame, find_column(frame.names, (present or names)[0], source), source
 

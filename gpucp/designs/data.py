@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
@@ -17,6 +17,7 @@ from gpucp.tables.encoded import Covariates
 from gpucp.tables.ids import NodeIds
 from gpucp.tables.join import NodeTable
 from gpucp.tables.matrix import Matrix
+from gpucp.tables.notes import table_notes
 
 SCALE_SAMPLE = 4096
 
@@ -48,6 +49,10 @@ class NodeData:
     trained_elsewhere: Array | None = None
     # Other columns that a model or a grouping has joined, on the device.
     columns: Mapping[str, Array] = field(default_factory=dict)
+    # The default covariates that were left out for being names or free text.
+    free_text: Sequence[str] = ()
+    # Whether sampled nodes without a row are left out, in place of being an error.
+    skips_absent: bool = False
 
     @classmethod
     def bind(cls, table: NodeTable, device: Device, graph: Graph | None, classify: bool = False) -> NodeData:
@@ -69,6 +74,23 @@ class NodeData:
     def with_columns(self, **columns: Array) -> NodeData:
         return replace(self, columns={**self.columns, **{name: self.device.asarray(v) for name, v in columns.items()}})
 
+    def without_free_text(self) -> NodeData:
+        names = [] if self.table.source.features_were_named else self.covariates.free_text()
+        return replace(self, covariates=self.covariates.without(names), free_text=names) if names else self
+
+    def notes(self) -> list[str]:
+        """What was assumed about the table or left out of it, a line each."""
+        lines = table_notes(self.table, self.covariates)
+        return lines + [f"Left out, being names or free text: {name_some(self.free_text, 20)}."] * bool(self.free_text)
+
+    def absent_notes(self, nodes: Array) -> list[str]:
+        if not len(absent := self._absent(nodes)):
+            return []
+        return [f"Left out {len(absent):,} nodes that the table has no row for: {name_some(absent)}."]
+
+    def _absent(self, nodes: Array) -> Array:
+        return self.node_ids.take(np.unique(to_host(nodes)[~self.table.has_row[to_host(nodes)]]))
+
     def require_graph(self, needing: str) -> Graph:
         if self.graph is None:
             raise InputError(f"{needing} needs the graph: pass graph=, with the new nodes in it", "graph=")
@@ -76,9 +98,12 @@ class NodeData:
 
     def require_rows(self, nodes: Array) -> None:
         """Refuses sampled nodes that the table has no row for."""
-        if not self._has_every_row and not int(self.status.take(nodes).min() if len(nodes) else 1):
-            absent = np.unique(to_host(nodes)[~self.table.has_row[to_host(nodes)]])
-            raise InputError(f"the node table has no row for the sampled node {name_some(self.node_ids.take(absent))}")
+        if not (self.skips_absent or self._has_every_row or int(self.status.take(nodes).min() if len(nodes) else 1)):
+            raise InputError(
+                f"the node table has no row for the sampled node {name_some(self._absent(nodes))}; "
+                "to go on without such nodes, set skip_absent=True",
+                "skip_absent=True",
+            )
 
     @cached_property
     def host_status(self) -> Array:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from gpucp.backend import Array, Device, to_host
 from gpucp.designs.batch import Batch
@@ -24,6 +25,8 @@ class Sample(Tabular):
     batch: Batch
     # Words for the sample, such as "the ego network of node 42".
     scope: str
+    # What was left out or assumed in reading it, a line each.
+    notes: Sequence[str] = field(default=(), kw_only=True)
 
     @property
     def device(self) -> Device:

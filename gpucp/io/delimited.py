@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
+import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -27,7 +27,7 @@ BLOCK_BYTES = 1 << 22
 # A spreadsheet's #REF! or #N/A is a cell, and its row is no comment.
 COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|%|```|\"?sep=.\"?$")
 NUMBER = re.compile(cells.ANY_NUMBER)
-MISSING = re.compile(cells.MISSING_AMONG_VALUES)
+MISSING = re.compile(f"{cells.MISSING_AMONG_VALUES}|{cells.NO_VALUE}")
 QUOTED = r'(?<![^,;|\s])"(?:[^"]|"")*"'
 LINE = re.compile(rf"(?:[#%][^\r\n]*|(?:{QUOTED}|[^\r\n])*)(?:\r\n?|\n|\Z)".encode())
 SPACED_NUMBERS = re.compile(r"\s*[0-9]+ +[0-9]+(\s|$)")
@@ -49,15 +49,10 @@ class Row:
 
 
 class Delimited:
-    """A text file's layout. `first` is its header or, if it has none, its first row of data."""
+    """The layout of UTF-8 text. `first` is its header or, if it has none, its first row of data."""
 
-    def __init__(self, data: bytes) -> None:
-        data = data.removeprefix(codecs.BOM_UTF8)
-        if not data.isascii():
-            data.decode()  # raises unless it is UTF-8
-        if (nul := data.find(b"\0")) >= 0:
-            raise InputError(f"line {line_at(data, nul)} holds a NUL: the file is damaged or is not UTF-8 text")
-        self.data, self.delimiter = data, _find_delimiter([text for _, _, text in _sample(data)])
+    def __init__(self, data: bytes, delimiter: str | None = None) -> None:
+        self.data, self.delimiter = data, delimiter or _find_delimiter([text for _, _, text in _sample(data)])
         if self.delimiter == " " and _single_spaced(data[:SAMPLE_BYTES]) != data[:SAMPLE_BYTES].rstrip(b" "):
             self.data = _single_spaced(data)
         self.comments: list[str] = []
@@ -69,6 +64,13 @@ class Delimited:
         self.first, *self.rest = rows
         self.skip(self._find_first(rows))
 
+    @classmethod
+    def of_rows(cls, rows: Iterable[Iterable[Any]]) -> Delimited:
+        """Cells from another format, to be read by the same rules."""
+        text = io.StringIO()
+        csv.writer(text).writerows(rows)
+        return cls(text.getvalue().encode(errors="backslashreplace"), ",")
+
     def skip(self, count: int) -> None:
         """Takes this many more rows for titles."""
         rows = [self.first, *self.rest]
@@ -79,6 +81,13 @@ class Delimited:
     def numeric_columns(self) -> list[int]:
         """The columns that hold numbers below the first row."""
         return _numeric_columns(self.rest, self.width)
+
+    @property
+    def quotes_everything(self) -> bool:
+        """Whether even numbers are in quotes, which then say nothing about a cell."""
+        return bool(self.numeric_columns) and all(
+            self.data.count(b'"', row.start, row.end) >= 2 * self.width for row in self.rest
+        )
 
     def names(self) -> list[str]:
         """The first row as column names."""
@@ -96,13 +105,13 @@ class Delimited:
         types = dict.fromkeys(integers, pa.int64()) | dict.fromkeys(others, pa.large_string())
         if self.data.find(b'"', start) < 0:
             with suppress(pa.ArrowInvalid):
-                columns = self._parse(pa.py_buffer(self.data)[start:], types, newlines_in_values=False)
+                columns = self._parse(pa.py_buffer(self.data)[start:], types, cells.MISSING, False)
                 if not any(column.null_count for column in columns) and not _has_padded_number(self.data, start):
                     return [*columns[: len(integers)], *map(cells.tidy, columns[len(integers) :])]
         return None
 
-    def read_text(self, start: int) -> list[Column]:
-        """Every column from this byte on as tidy text, without the empty rows."""
+    def read_text(self, start: int, markers: Sequence[str] = cells.MISSING) -> list[Column]:
+        """Every column from this byte on as tidy text. Empty cells and unquoted `markers` are null."""
         body = _single_spaced(self.data[start:]) if self.delimiter == " " else self.data[start:]
         if b"#" in body or b"%" in body or b"`" in body:
             body = re.sub(rb'(?<![^\r\n])(?:[#%]+(?: [^\r\n"]*)?|```)(?![^\r\n])', self._drop_comment, body)
@@ -113,25 +122,23 @@ class Delimited:
         types = dict.fromkeys(range(self.width), pa.large_string())
         with parsing("table"):
             try:
-                columns = self._parse(pa.py_buffer(body), types, newlines_in_values=b'"' in body)
+                columns = self._parse(pa.py_buffer(body), types, markers, b'"' in body)
             except pa.ArrowInvalid:
                 blank = rb"(?<![^\r\n])[ \t" + re.escape(self.delimiter.encode()) + rb"]+(?![^\r\n])"
                 try:
-                    columns = self._parse(pa.py_buffer(re.sub(blank, b"", body) + b"\n"), types, True)
+                    columns = self._parse(pa.py_buffer(re.sub(blank, b"", body) + b"\n"), types, markers, True)
                 except pa.ArrowInvalid:
                     self._refuse_bad_row(body, line_at(self.data, start))
                     raise
-        columns = [cells.tidy(column) for column in columns]
-        if all(column.null_count for column in columns):
-            filled = arrow.from_numbers(~np.all([arrow.nulls(column) for column in columns], axis=0))
-            columns = [column.filter(filled) for column in columns]
-        return columns
+        return [cells.tidy(column) for column in columns]
 
     def _drop_comment(self, match: re.Match[bytes]) -> bytes:
         is_row = self.delimiter != " " and len(self.split(match[0].decode())) == self.width
         return match[0] if is_row else b""
 
-    def _parse(self, body: Any, types: dict[int, Any], newlines_in_values: bool) -> list[Column]:
+    def _parse(
+        self, body: Any, types: dict[int, Any], markers: Sequence[str], newlines_in_values: bool
+    ) -> list[Column]:
         table = pa.csv.read_csv(
             pa.BufferReader(body),
             pa.csv.ReadOptions(column_names=[str(i) for i in range(self.width)], block_size=BLOCK_BYTES),
@@ -139,7 +146,7 @@ class Delimited:
             pa.csv.ConvertOptions(
                 column_types={str(i): kind for i, kind in types.items()},
                 include_columns=[str(i) for i in types],
-                null_values=cells.MISSING,
+                null_values=markers,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
                 check_utf8=False,
@@ -156,7 +163,7 @@ class Delimited:
                 if len(row) != self.width and any(map(str.strip, row)):
                     raise InputError(
                         f"line {line} ({self.delimiter.join(row)[:60]!r}) has {len(row)} fields "
-                        f"where other rows have {self.width}: the file is truncated or the row is malformed"
+                        f"where other rows have {self.width}: the row is truncated or malformed"
                     )
                 line = first_line + reader.line_num
         except csv.Error as error:
@@ -219,6 +226,14 @@ class Delimited:
         return InputError(f"{row} has {row.filled} fields where the rows below have {self.width}")
 
 
+def without_empty_rows(columns: list[Column], judged: list[Column] | None = None) -> list[Column]:
+    """The columns, less the rows that are all null in them or in `judged`."""
+    if not all(column.null_count for column in judged or columns):
+        return columns
+    filled = arrow.from_numbers(~np.all([arrow.nulls(column) for column in judged or columns], axis=0))
+    return [column.filter(filled) for column in columns]
+
+
 def is_word(cell: str) -> bool:
     return not NUMBER.fullmatch(cell) and not MISSING.fullmatch(cell)
 
@@ -266,26 +281,20 @@ def _split(text: str, delimiter: str) -> list[str]:
 
 
 def _find_delimiter(lines: list[str]) -> str:
-    """The separator that gives the most rows the same number of fields."""
-    lines = [re.sub(QUOTED, "x", line) for line in [line for line in lines if not COMMENT.match(line)] or lines]
-
-    def share(delimiter: str) -> float:
-        widths = [len(_split(line.replace("\t", " ") if delimiter == " " else line, delimiter)) for line in lines]
-        split = [width for width in widths if width > 1]
-        return split.count(_usual(split)) / max(len(widths), 1)
-
-    shares = {delimiter: share(delimiter) for delimiter in DELIMITERS}
-    best, spaces = max(shares, key=shares.__getitem__), share(" ")
-    if best == "\t" and shares[best] < spaces == 1:  # tabs in some rows and spaces in others
+    lines = [line for line in lines if not COMMENT.match(line)] or lines
+    lines = [re.sub(f"{QUOTED}|['\"]", "x", line).rstrip("\r\n") for line in lines]
+    # Edge lists line up their columns with any run of tabs and spaces, as in KONECT's "1 2<tab>1".
+    aligned = len({len(line.split()) for line in lines}) == 1 and len(lines[0].split()) > 1
+    if aligned and (all(map(SPACED_NUMBERS.match, lines)) or all("\t\t" in line for line in lines)):
         return " "
-    if best == "\t" and spaces == 1 and all(re.search("\t\t", line) for line in lines):
-        return " "
-    if lines and all(map(SPACED_NUMBERS.match, lines)) and spaces == 1:  # "1 2 0,5", or KONECT's "1 2<tab>1"
-        return " "
-    if shares[best] >= 0.5:
-        return best
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(DELIMITERS)
+    for rows in (lines, lines[len(lines) // 2 : -1] or lines[-1:]):  # then without titles and a cut last row
+        with suppress(csv.Error):
+            found = sniffer.sniff("\n".join(rows), DELIMITERS).delimiter
+            return " " if found == "\t" and aligned and not all("\t" in line for line in lines) else found
     # Names with spaces, under a header of one word, are a single column.
-    return " " if spaces >= 0.5 and len(lines[0].split()) > 1 else best if shares[best] > 0.2 else ","
+    return " " if lines and len(lines[0].split()) > 1 and len(lines[len(lines) // 2].split()) > 1 else ","
 
 
 def _single_spaced(data: bytes) -> bytes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bz2
+import codecs
 import gzip
 import lzma
 import os
@@ -10,10 +11,11 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gpucp.errors import InputError
+from gpucp.errors import InputError, name_some
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -23,7 +25,25 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".xz": lzma.decompress,
 }
 PARQUET_SUFFIXES = (".parquet", ".pq")
-UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".zip", ".tar", ".tgz", ".json", ".gml", ".gexf", ".npy", ".dta", ".sav")
+# fmt: off
+UNREAD_SUFFIXES = (
+    ".zip", ".tar", ".tgz", ".7z", ".rar", ".zst", ".json", ".jsonl", ".cyjs", ".npy", ".pkl", ".pickle", ".gpickle",
+    ".pt", ".mat", ".h5", ".hdf5", ".sqlite", ".db", ".sas7bdat", ".xpt", ".por", ".numbers", ".gephi", ".gt", ".g6",
+    ".s6", ".graph", ".metis", ".lgl", ".tlp", ".##h", ".##d", ".pdf", ".docx", ".html",
+)
+# fmt: on
+# Formats that are not read, by how their text begins.
+UNREAD_OPENINGS = {
+    "UCINET DL": rb"(?i)\s*dl[\s,]+(?:n[rcm]?\s*=|n\s+\d|format\b)",
+    "NetDraw VNA": rb"(?i)\s*\*(?:node|tie) data",
+    "Graphviz DOT": rb'(?i)\s*(?:(?://|#).*\s+)*(?:strict\s+)?(?:di)?graph\s*(?:"[^"]*"|\w*)\s*\{',
+    "GUESS GDF": rb"(?i)\s*nodedef>",
+    "LEDA": rb"\s*(?:#.*\s+)*LEDA\.GRAPH",
+    "DIMACS": rb"(?:c\b.*\s+)*p [a-z]+ \d+ \d+",
+    "JSON": rb'\s*(?:\[\s*)?\{\s*"',
+    "HTML": rb"(?i)\s*<(?:!doctype html|html)",
+}
+SAY_EXPORT = "unpack it, or save it as CSV"
 
 
 def as_path(path: PathLike) -> Path:
@@ -42,7 +62,7 @@ def format_suffix(path: Path) -> str:
 
 def read_bytes(path: Path) -> bytes:
     if (suffix := format_suffix(path)) in UNREAD_SUFFIXES:
-        raise InputError(f"{suffix} files are not read; unpack it or save it as CSV or Parquet")
+        raise InputError(f"{suffix} files are not read; {SAY_EXPORT}")
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -55,12 +75,53 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def read_parquet(data: bytes) -> Any:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+    """A text file without its byte-order mark, and a note if its encoding was assumed."""
+    notes = []
+    if encoding is not None:
+        try:
+            # The command has one encoding for all its files, and plain ASCII is not UTF-16.
+            is_plain = codecs.lookup(encoding).name.startswith("utf-16") and data.isascii() and b"\0" not in data
+            data = data.decode("ascii" if is_plain else encoding).removeprefix("\ufeff").encode()
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"encoding={encoding!r} does not fit: {error}", f"encoding={encoding!r}") from error
+    elif not data.isascii():
+        from bs4.dammit import UnicodeDammit
 
-    with parsing("Parquet file", OSError, pa.ArrowException):
-        return pq.ParquetFile(pa.BufferReader(data)).read()
+        # It goes by a byte-order mark and then by this order, where statistical detectors misread short files.
+        found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+        data = (found.unicode_markup or "").encode()
+        if found.original_encoding == "latin-1":
+            raise InputError("not UTF-8, UTF-16 or Windows-1252; if it is text, name its encoding=", "encoding=")
+        notes = ["read as Windows-1252"] * (found.original_encoding == "windows-1252")
+    if (nul := data.find(b"\0")) >= 0:
+        raise InputError(
+            f"line {line_at(data, nul)} holds a NUL: the format is not one that is read, or the text needs encoding=",
+            "encoding=",
+        )
+    for name, opening in UNREAD_OPENINGS.items():
+        if re.match(opening, data[:4096]):
+            raise InputError(f"{name} files are not read; save it as CSV or GraphML")
+    return data, notes
+
+
+def choose_one(names: list[str], wanted: Any, parameter: str, kind: str) -> str:
+    """Which of the sheets or networks in a file to read."""
+    if wanted is None and len(names) == 1:
+        return names[0]
+    if wanted is None:
+        example = f"{parameter}={names[0]!r}"
+        raise InputError(f"the file has several {kind}, {name_some(names, 12)}; choose, as with {example}", example)
+    if not isinstance(wanted, str | int) or str(wanted) not in names:
+        raise InputError(f"{parameter}= must be one of {name_some(names, 12)}, got {wanted!r}", f"{parameter}=")
+    return str(wanted)
+
+
+def from_extra(module: str, suffix: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f'{suffix} files need the extra "files": pip install ".[files]" in a clone') from error
 
 
 def line_at(data: bytes, offset: int) -> int:
@@ -74,9 +135,6 @@ def naming(path: Path) -> Iterator[None]:
         yield
     except InputError as error:
         raise error.about(path) from error
-    except UnicodeDecodeError as error:
-        line = line_at(error.object, error.start)
-        raise InputError(f"{path}: line {line} is not UTF-8 text; save the file with the encoding UTF-8") from error
 
 
 @contextmanager
@@ -85,7 +143,7 @@ def parsing(kind: str, *failures: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (ValueError, *failures)
     try:
         yield
-    except (InputError, UnicodeDecodeError):
+    except (InputError, MemoryError):
         raise
     except caught as error:
         reason = " ".join(str(error).split())[:160] or type(error).__name__

@@ -20,6 +20,7 @@ import pyarrow.csv
 from gpucp.backend import to_host
 from gpucp.errors import InputError
 from gpucp.io.files import PARQUET_SUFFIXES, UNREAD_SUFFIXES, PathLike, as_path, format_suffix
+from gpucp.io.packages import TABLE_SUFFIXES
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
 
@@ -48,7 +49,8 @@ def check_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) 
 
 def check_table_output(path: PathLike | None, inputs: Iterable[PathLike | None] = ()) -> None:
     check_output(path, inputs)
-    if path is not None and (format_suffix(file := as_path(path)) in UNREAD_SUFFIXES or file.suffix.lower() == ".xz"):
+    other = {*UNREAD_SUFFIXES, *TABLE_SUFFIXES, ".gml", ".gexf", ".graphml"} - {*PARQUET_SUFFIXES}
+    if path is not None and (format_suffix(file := as_path(path)) in other or file.suffix.lower() == ".xz"):
         raise InputError(f"{file}: tables are written as .csv, .tsv or .parquet")
 
 

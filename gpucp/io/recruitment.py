@@ -9,25 +9,27 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from gpucp.backend import Array
 from gpucp.errors import InputError, check_choice, name_some
-from gpucp.io.tables import read_table
+from gpucp.io.packages import rdsat_columns
+from gpucp.io.tables import TOTALS, read_table
 from gpucp.tables import arrow
 from gpucp.tables.frames import as_frame, listed
 from gpucp.tables.ids import NodeIds, encode
-from gpucp.tables.names import find_column
+from gpucp.tables.missing import USUAL_CODE, MissingCodes, is_code
+from gpucp.tables.names import find_column, loosely
+from gpucp.tables.notes import notes_of
 
 UNRESOLVED_CHOICES = ("error", "seed", "drop")
 SEED_MARKER = r"(?i)\s*(?:seeds?|none|null|n/?a|nan|0+(?:\.0+)?|-1(?:\.0+)?|-|\.)\s*"
 MOST_ROWS_NAMED = 20
 NOBODY = -1
 UNNAMED_TABLE = "the recruitment table"
-TOTALS = r"(?i)(?:grand )?(?:totals?|sum|mean|average):?"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ class Recruitment:
     recruiters: Array
     # What was left out or assumed, a line each.
     notes: list[str]
+    # The recruiter or coupon columns.
+    columns: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,20 +60,32 @@ class _Tokens:
 def derive_recruitment(
     table: Any, *, id: str, recruiter: str | None = None,
     coupon: str | None = None, issued: Sequence[str] | str | None = None, unresolved: str = "error",
+    missing: Any = None, sheet: str | None = None, encoding: str | None = None,
 ) -> Recruitment:  # fmt: skip
     """The recruiters and waves of a survey, from a file or dataframe with a row for each respondent.
 
     Give `recruiter`, the column of recruiters' ids, or give `coupon`, the column of the coupon that each respondent
     redeemed, with `issued`, the columns of the coupons that each was handed. A seed has an empty cell, or a marker
-    such as "seed" or 0 that is nobody's id. A marker is never a coupon.
+    such as "seed" or 0 that is nobody's id. A marker is never a coupon. `missing` adds markers, as for `read_table`.
+    An RDSAT file needs none of the three.
 
     A respondent is unresolved if the recruiter is not in the table, or if the coupon was issued to nobody or to
     several. `unresolved` is "error", "seed" to start a new chain there, or "drop" to leave out that respondent and
     all who descend from them. Messages count rows from 1, after the header.
     """
     check_choice("unresolved", unresolved, UNRESOLVED_CHOICES)
-    names = _column_names(id, recruiter, coupon, issued)
     source = os.fspath(table) if isinstance(table, str | os.PathLike) else UNNAMED_TABLE
+    is_rdsat = recruiter is None and coupon is None and issued is None
+    _, _, own, *numbered = rdsat_columns()
+    names = _column_names(id, None, own, numbered) if is_rdsat else _column_names(id, recruiter, coupon, issued)
+    if isinstance(table, str | os.PathLike):
+        needed = names[:1] if is_rdsat else names
+        table = read_table(table, text_columns=names, columns=needed, sheet=sheet, encoding=encoding)
+    elif not (isinstance(table, Mapping) or hasattr(type(table), "columns")):
+        raise InputError(f"table must be a path, a dataframe or a dict of columns, got {type(table).__name__}")
+    if is_rdsat:
+        present = [name for name in names[1:] if name in as_frame(table).names]
+        names = _column_names(id, None, own if own in present else None, present[1:])
     columns = _read_columns(table, names, source)
 
     node_ids, (node_of_row,) = encode(columns[0], what=f"{source}, column {id!r}")
@@ -78,10 +94,12 @@ def derive_recruitment(
     if node_ids.are_text and re.fullmatch(TOTALS, last := node_ids.values[node_of_row[-1]]):
         raise InputError(f"{source}: the last row, {last!r}, sums up the others and is no respondent; remove it")
     by_coupon = recruiter is None
-    presented, markers = _split_markers(columns[1], None if by_coupon else node_ids)
-    held = [_split_markers(column)[0] for column in columns[2:]] if by_coupon else columns[:1]
+    given = _marker_codes(MissingCodes.of(missing), names, columns, by_coupon)
+    presented, markers = _split_markers(columns[1], given[0], None if by_coupon else node_ids)
+    held = [_split_markers(*pair)[0] for pair in zip(columns[2:], given[1:], strict=True)] or columns[:1]
     values, codes = _encode_cells([presented, *held], f"{source}, column {name_some(names[1:], 10)}")
     rows, notes = _distinct_rows(codes, node_of_row, node_ids, source)
+    notes += notes_of(table, names)
     if markers:
         notes.append(f"{name_some(markers)} in the column {names[1]!r} taken to mark a seed")
 
@@ -93,11 +111,15 @@ def derive_recruitment(
     if is_unresolved.any():
         causes = "; ".join(_causes(tokens, is_unresolved, rows, by_coupon))
         if unresolved == "error":
+            unknown = tokens.values.take(np.unique(tokens.presented[is_unresolved])).tolist()
+            say = [f"missing={code!r}" for code in unknown if USUAL_CODE.fullmatch(str(code))][:1]
             raise InputError(
-                f"{source}: {'; '.join([causes, *reused])}. Correct the table, or pass unresolved='seed' "
-                "(--unresolved seed) to treat those without a recruiter as seeds, or 'drop' to leave them and "
-                "their recruits out"
-            )
+                f"{'; '.join([causes, *reused])}. Correct the table, "
+                + "".join(f"pass {option} if that means nobody, " for option in say)
+                + "or pass unresolved='seed' to treat those without a recruiter as seeds, or 'drop' to leave them "
+                "and their recruits out",
+                *say, "unresolved='seed'",
+            ).about(source)  # fmt: skip
         fate = "taken as seeds" if unresolved == "seed" else "left out"
         notes.append(f"{_respondents(is_unresolved)} {fate}: {causes}")
     notes += reused + (_shared_coupons(tokens, codes[1:, rows], rows) if by_coupon else [])
@@ -111,7 +133,7 @@ def derive_recruitment(
             ids = name_some(node_ids.values[descendants])
             notes.append(f"{_respondents(descendants)} left out with their recruiters: id {ids}")
         waves[left_out] = recruiters[left_out] = NOBODY
-    return Recruitment(node_ids, waves, recruiters, notes)
+    return Recruitment(node_ids, waves, recruiters, notes, names[1:])
 
 
 def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Sequence[str] | str | None) -> list[str]:
@@ -122,7 +144,7 @@ def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Se
     elif recruiter is None and coupon is not None and handed_out:
         names = [id, coupon, *handed_out]
     else:
-        raise InputError("give either recruiter, or both coupon and issued")
+        raise InputError("give either recruiter, or both coupon and issued", "recruiter", "coupon", "issued")
     if not all(isinstance(name, str) for name in names):
         kinds = ", ".join(sorted({type(name).__name__ for name in names} - {"str"}))
         raise InputError(f"id, recruiter, coupon and issued must be column names, got {kinds}")
@@ -133,10 +155,6 @@ def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Se
 
 
 def _read_columns(table: Any, names: list[str], source: str) -> list[arrow.Column]:
-    if isinstance(table, str | os.PathLike):
-        table = read_table(table, text_columns=names)
-    elif not (isinstance(table, Mapping) or hasattr(type(table), "columns")):
-        raise InputError(f"table must be a path, a dataframe or a dict of columns, got {type(table).__name__}")
     frame = as_frame(table)
     columns = [arrow.plain(frame.column(find_column(frame.names, name, source))) for name in names]
     for name, column in zip(names, columns, strict=True):
@@ -145,11 +163,26 @@ def _read_columns(table: Any, names: list[str], source: str) -> list[arrow.Colum
     return columns
 
 
-def _split_markers(column: arrow.Column, ids: NodeIds | None = None) -> tuple[arrow.Column, list[str]]:
+def _marker_codes(
+    codes: MissingCodes, names: list[str], columns: list[arrow.Column], by_coupon: bool
+) -> list[list[str]]:
+    """The user's codes for each column but the ids. One for all columns spares a coupon issued and redeemed once."""
+
+    def count(code: str, among: list[arrow.Column]) -> int:
+        return sum(int(is_code(column, [code]).sum()) for column in among)
+
+    shared = [c for c in codes.everywhere if not (by_coupon and count(c, columns[1:2]) == count(c, columns[2:]) == 1)]
+    own = {loosely(name): found for name, found in codes.by_column.items()}
+    return [[*shared, *own.get(loosely(name), [])] for name in names[1:]]
+
+
+def _split_markers(
+    column: arrow.Column, codes: list[str], ids: NodeIds | None = None
+) -> tuple[arrow.Column, list[str]]:
     """The column with nulls for its blanks and seed markers, and the markers found. One of `ids` is no marker."""
     text = column.cast("large_string")
     is_blank = arrow.nulls(column) | arrow.matches(text, r"\s*")
-    is_marker = ~is_blank & arrow.matches(text, SEED_MARKER)
+    is_marker = ~is_blank & (arrow.matches(text, SEED_MARKER) | is_code(text, codes))
     if ids is not None:
         is_marker[is_marker] = ids.find(_cells(text, is_marker)) < 0
     return arrow.without(column, is_blank | is_marker), _cells(text, is_marker).unique().to_pylist()

@@ -62,6 +62,11 @@ class Model(Params, ABC):
     def name(self) -> str:
         return type(self).__name__.lower()
 
+    @property
+    def picks_columns(self) -> bool:
+        """Whether it may count on any of the table's columns, free text included."""
+        return False
+
     def prepare(self, data: NodeData) -> NodeData:
         """Check the data, and join whatever else the model reads. It runs once, for all replicates."""
         return data

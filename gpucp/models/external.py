@@ -31,6 +31,10 @@ class External(Model):
     def name(self) -> str:
         return name_of(self.estimator)
 
+    @property
+    def picks_columns(self) -> bool:
+        return picks_columns(self.estimator)
+
     def learn_mean(self, training: Training) -> Predictor:
         self._require_regressor()
         return self._learn(training, (), [{}], lambda y: y.mean() if len(y) else 0.0)
@@ -62,7 +66,7 @@ class External(Model):
         """`constant` is the fit where there is nothing to learn from: no rows, no columns or one class."""
         rows, streams = training.rows, training.streams
         offsets, targets, means = to_host(rows.nodes.offsets), to_host(training.y), rows.network_means()
-        if rows.data.covariates.left_out and picks_columns(self.estimator):
+        if rows.data.covariates.left_out and self.picks_columns:
             raise InputError(
                 f"the covariate {name_some(rows.data.covariates.left_out)} follows the target or is known mostly where "
                 "it is, which would void the guarantee; take it out of the table and of the estimator's columns"

@@ -17,6 +17,7 @@ from gpucp.features.rows import Rows
 from gpucp.models.base import Model, Predictor, Training
 from gpucp.models.scales import Scale
 from gpucp.tables.frames import as_frame, host_values
+from gpucp.tables.ids import is_missing
 
 COLUMNS = ("values", "lower", "upper", "spread")
 
@@ -157,8 +158,6 @@ def _are_names(values: Any) -> bool:
 
 def _is_mask(values: Any) -> bool:
     """More than two ids cannot all be 0 or 1 without repeating, so those are a mask too."""
-    from gpucp.tables.arrow import is_missing
-
     items = host_values(values, "trained_on")
     if items.ndim != 1 or items.dtype.kind in "US":
         return False

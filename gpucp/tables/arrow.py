@@ -89,6 +89,10 @@ def matches(column: Column, pattern: str) -> Array:
     return to_numpy(pc.match_substring_regex(column, f"^(?:{pattern})$"))
 
 
+def is_in(column: Column, texts: Sequence[str]) -> Array:
+    return to_numpy(pc.is_in(column, value_set=from_texts(texts)))
+
+
 def from_values(values: Array) -> Column:
     """Any NumPy column, with null for None and NaN. Objects of mixed kinds become text."""
     if values.dtype.kind in "biuf":
@@ -109,9 +113,3 @@ def from_values(values: Array) -> Column:
             return pa.array(items, mask=missing)
     texts = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else str(item) for item in items]
     return without(from_texts(texts), missing)
-
-
-def is_missing(value: Any) -> bool:
-    import pandas as pd
-
-    return pd.isna(value) is True

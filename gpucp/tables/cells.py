@@ -1,4 +1,4 @@
-"""What the text in a cell means: missing, a number, a boolean, a date or an id."""
+"""What the text in a cell means: missing, a number, a boolean or an id."""
 
 from __future__ import annotations
 
@@ -12,14 +12,20 @@ from gpucp.tables import arrow
 from gpucp.tables.arrow import Column
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "NULL")
-# These could be labels, so they mean "missing" only among numbers, booleans or dates.
-MISSING_AMONG_VALUES = r"(?i:|na|n/a|#n/a|<na>|-?nan|nat|null|none|\.|\\n)"
+# These could be labels, so they mean "missing" only among numbers, booleans or dates. Stata writes . and .a to .z.
+_MARKERS = r"(?i:|na|n/a|#n/a|<na>|-?nan|nat|null|\.[a-z]?|\\n)"
+SPREADSHEET_ERROR = r"#(?:N/A|NULL!|DIV/0!|VALUE!|REF!|NUM!|NAME\?)"
+NO_VALUE = f"{_MARKERS}|{SPREADSHEET_ERROR}"
+# Python's word for a gap is also an answer, as to "how many children?"
+NONE = "(?i:none)"
+MISSING_AMONG_VALUES = f"{_MARKERS}|{NONE}"
 
 EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 INFINITY = r"[+-]?(?i:inf|infinity)"
 NUMBER = rf"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){EXPONENT}|{INFINITY}"
 SPACES_IN_NUMBERS = " \u00a0\u202f'"
 ANY_NUMBER = rf"[+\-−]?[.,]?[0-9](?:[0-9.,]|[{SPACES_IN_NUMBERS}][0-9]{{3}})*{EXPONENT}|{INFINITY}"
+UNITS = "$€£%"
 ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9].*)?"
 
 # A spreadsheet runs text that starts like this. An apostrophe in front stops it, and is removed on reading.
@@ -43,8 +49,8 @@ def id_text(column: Column) -> Column:
     return column
 
 
-def typed(column: Column, decimal: str = ".") -> Column:
-    """Tidy text as numbers, booleans or dates if all of it is, and otherwise as text.
+def typed(column: Column, decimal: str | None = None) -> Column:
+    """Tidy text as numbers, booleans or ISO dates if all of it is, and otherwise as text.
 
     Integers with leading zeros or beyond int64 stay text, since they may be ids.
     """
@@ -55,9 +61,9 @@ def typed(column: Column, decimal: str = ".") -> Column:
         integers = column.cast(pa.int64())
         if integers.cast(column.type).equals(column):
             return integers
-    values = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
-    if values.null_count > column.null_count and not arrow.is_text(result := typed(values, decimal)):
-        return result
+    values = arrow.without(column, arrow.matches(column, NO_VALUE))
+    if values.null_count > column.null_count:
+        return column if arrow.is_text(result := typed(values, decimal)) else result
     if _all(values, r"-?[0-9]+") and _any(values, r"^-?0[0-9]|[0-9]{19}"):
         return values
     if (numbers := as_numbers(values, decimal)) is not None:
@@ -68,19 +74,17 @@ def typed(column: Column, decimal: str = ".") -> Column:
         for kind in (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
             with suppress(pa.ArrowInvalid):
                 return values.cast(kind)
-    return arrow.without(column, arrow.to_numpy(pc.is_in(column, value_set=arrow.from_texts(MISSING))))
+    return column
 
 
-def as_numbers(column: Column, decimal: str = ".") -> Column | None:
-    """The text as float64, or None unless all of it is numbers with this decimal mark."""
-    if decimal == "." and _all(column, NUMBER):
+def as_numbers(column: Column, decimal: str | None = None) -> Column | None:
+    """The text as float64, or None unless all of it is numbers. Without `decimal`, "1,234" is not guessed at."""
+    if decimal != "," and _all(column, NUMBER):
         return column.cast(pa.float64())
     marks = decimal_marks(column)
-    # "1,234" is never taken for a thousand unless the column shows it.
-    if decimal not in marks or (decimal == "." and "," in marks and _any(column, ",")):
+    if (mark := decimal or ".") not in marks or (decimal is None and "," in marks and _any(column, ",")):
         return None
-    column = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
-    digits = pc.replace_substring(_ungrouped(column), "," if decimal == "." else ".", "")
+    digits = pc.replace_substring(_bare(column), "," if mark == "." else ".", "")
     with suppress(pa.ArrowInvalid):
         return pc.replace_substring(digits, ",", ".").cast(pa.float64())
     return None
@@ -88,9 +92,9 @@ def as_numbers(column: Column, decimal: str = ".") -> Column | None:
 
 def decimal_marks(column: Column) -> set[str]:
     """The decimal marks under which all of the text is numbers."""
-    if not _all(column, f"{ANY_NUMBER}|{MISSING_AMONG_VALUES}"):
+    if not _all(column, rf"-?(?:[{UNITS}]\pZ?)?(?:{ANY_NUMBER})(?:\pZ?[{UNITS}])?|{MISSING_AMONG_VALUES}|{NO_VALUE}"):
         return set()
-    column = _ungrouped(arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES)))
+    column = _bare(arrow.without(column, arrow.matches(column, NONE)))
     whole = r"[+-]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:\{thousands}[0-9]{{3}})+)(?:\{decimal}[0-9]*)?"
     return {
         decimal
@@ -99,31 +103,48 @@ def decimal_marks(column: Column) -> set[str]:
     }
 
 
-def choose_decimals(columns: dict[str, Column], delimiter: str) -> dict[str, str]:
-    """Each column's decimal mark. Where 1.234 could be read both ways, the other columns decide."""
-    if delimiter == ",":
-        return {}
+def choose_decimals(
+    columns: dict[str, Column], delimiter: str, decimal: str | None
+) -> tuple[dict[str, str], dict[str, InputError]]:
+    """Each column's decimal mark, and an error for each where it cannot be told.
+
+    Where 1.234 could be read both ways, `decimal` or the other columns decide. Between commas or spaces, the
+    decimal mark is a point unless they say otherwise.
+    """
+    if (delimiter, decimal) == (",", None) and not any(
+        pc.any(pc.match_substring(c, ",")).as_py() for c in columns.values()
+    ):
+        return {}, {}
     marked = {name: column for name, column in columns.items() if _any(column, "[0-9][.,][0-9]")}
     marks = {name: decimal_marks(column) for name, column in marked.items()}
-    evident = {mark for options in marks.values() if len(options) == 1 for mark in options}
-    chosen = {}
+    evident = {decimal} if decimal else {mark for options in marks.values() if len(options) == 1 for mark in options}
+    chosen, doubts = {}, {}
     for name, options in marks.items():
-        if len(options) == 2 and len(evident) == 1:
-            options = evident
-        elif len(options) == 2 and (delimiter == ";" or _any(marked[name], ",")):
-            example = marked[name].filter(pc.match_substring_regex(marked[name], "[.,]"))[0].as_py()
-            raise InputError(
+        column = marked[name]
+        if delimiter == "," and decimal is None:
+            if options == {","} and not _any(column, r"\..*,|[0-9]\pZ[0-9]"):
+                continue  # "1,2" could be two answers to one question
+            settled = evident <= {"."}
+        else:
+            settled = len(evident) == 1 or (delimiter == " " and not _any(column, ","))
+        if len(options) == 2 and not settled:
+            example = column.filter(pc.match_substring_regex(column, "[.,]"))[0].as_py()
+            doubts[name] = InputError(
                 f"column {name!r}: {example!r} could have a decimal mark or a thousands separator; "
-                "save the file with commas between fields, decimal points and no thousands separators"
-            )
-        chosen[name] = "," if options == {","} else "."
-    return chosen
+                "give the decimal mark as decimal='.' or decimal=','",
+                "decimal='.'", "decimal=','",
+            )  # fmt: skip
+        chosen[name] = "," if "," in options and {","} in (options, evident) else "."
+    return chosen, doubts
 
 
-def _ungrouped(column: Column) -> Column:
-    if _any(column, f"[−{SPACES_IN_NUMBERS}]"):
-        return pc.replace_substring(pc.replace_substring_regex(column, f"[{SPACES_IN_NUMBERS}]", ""), "−", "-")
-    return column
+def _bare(column: Column) -> Column:
+    """Numbers without the spaces that group their digits, or a currency or per cent sign that all of them have."""
+    column = arrow.without(column, arrow.matches(column, NO_VALUE))
+    if not _any(column, f"[−{SPACES_IN_NUMBERS}{UNITS}]"):
+        return column
+    unit = next((unit for unit in UNITS if _all(column, f".*[{unit}].*")), "")
+    return pc.replace_substring(pc.replace_substring_regex(column, f"[{SPACES_IN_NUMBERS}{unit}]", ""), "−", "-")
 
 
 def _all(column: Column, pattern: str) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +15,7 @@ from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
+from gpucp.tables.dates import DATE, as_dates
 
 # Names the nodes of the rows that a mask picks, for a message.
 NameNodes: TypeAlias = Callable[[Array], str]
@@ -24,28 +23,31 @@ NameNodes: TypeAlias = Callable[[Array], str]
 MAX_CATEGORIES = 100
 MIN_ID_LIKE = 20
 TICKS_A_DAY = {"s": 86400.0, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
-OTHER_DATE = r"[0-9]{1,4}[./-][0-9]{1,2}[./-][0-9]{1,4}(?:[T ].*)?|[0-9]{1,2}[ -][A-Za-z]{3,9}[ -][0-9]{2,4}"
-DATE_LAYOUTS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%b/%Y", "%d/%B/%Y")
-LEAVE_OUT = "leave it out with features= (--features)"
+OTHER_DATE = rf"{DATE}|{cells.ISO_DATE}|[0-9]{{1,4}}[./-][0-9]{{1,2}}[./-][0-9]{{1,4}}[T ].*"
+OTHER_NUMBER = rf"[$€£]? ?(?:{cells.ANY_NUMBER}) ?[%$€£]?"
+
+
+class FreeTextError(InputError):
+    """A column has too many different values for categories."""
 
 
 def encode_covariate(column: Column, name: str, nodes: NameNodes) -> tuple[list[str] | None, Array]:
     """The column's categories, if it has any, and its values: one column, or one for each category."""
     what = f"column {name!r}"
     if not pa.types.is_dictionary(column.type):
-        column = _dates(_parsed(column))
+        column = as_dates(_parsed(column))[0]
         if not arrow.is_text(column):
             return None, _finite(_numbers(column, what), what, nodes)[:, None]
-        _refuse_stray_words(column, what, nodes)
+        _refuse_stray_words(column, name, nodes)
+    if not pa.types.is_nested((plain := arrow.plain(column)).type):
+        count, filled = len(pc.unique(plain).drop_null()), len(column) - column.null_count
+        if count > MIN_ID_LIKE and 2 * count > filled:
+            raise FreeTextError(
+                f"{what} looks like an id or free text, with {count:,} different values in {filled:,} rows"
+            )
+        if count > MAX_CATEGORIES:
+            raise FreeTextError(f"{what} has {count:,} categories and the limit is {MAX_CATEGORIES}")
     labels, codes = _categories(column, what)
-    filled = len(column) - column.null_count
-    if len(labels) > MIN_ID_LIKE and 2 * len(labels) > filled:
-        raise InputError(
-            f"{what} looks like an id or free text, with {len(labels):,} different values in {filled:,} rows; "
-            + LEAVE_OUT
-        )
-    if len(labels) > MAX_CATEGORIES:
-        raise InputError(f"{what} has {len(labels):,} categories and the limit is {MAX_CATEGORIES}; {LEAVE_OUT}")
     return spelled(labels), _one_hot(labels, codes, spelled(labels))
 
 
@@ -53,7 +55,7 @@ def encode_as_before(column: Column, name: str, categories: list[str] | None, no
     """A column of new rows, as `encode_covariate` encoded its namesake. A new category is none of the old."""
     what = f"column {name!r}"
     if categories is None:
-        return encode_target(_dates(_parsed(arrow.plain(column))), what, nodes)[:, None]
+        return encode_target(as_dates(_parsed(arrow.plain(column)))[0], what, nodes)[:, None]
     labels, codes = _categories(column, what)
     if new := sorted(set(spelled(labels)) - set(categories)):
         for old in categories:
@@ -72,10 +74,19 @@ def _one_hot(labels: Array, codes: Array, categories: list[str]) -> Array:
 
 
 def encode_target(column: Column, what: str, nodes: NameNodes) -> Array:
-    column = _parsed(arrow.plain(column))
-    if arrow.is_text(column):
-        words = _words(column)
-        raise InputError(f"{what} must be numeric, but has {_quote(column, words)} at node {nodes(words)}")
+    parsed = _parsed(arrow.plain(column))
+    if arrow.is_text(parsed):
+        words = _strays(parsed, cells.NUMBER)
+        if pa.types.is_dictionary(column.type):
+            advice, parameters = (
+                "for a Stata or SPSS file's codes, read it with value_labels=False",
+                ["value_labels=False"],
+            )
+        else:
+            advice, parameters = _number_advice(parsed, words, None)
+        found = f"{_quote(parsed, words)} at node {nodes(words)}"
+        raise InputError(f"{what} must be numeric, but has {found}; {advice}", *parameters)
+    column = parsed
     return _finite(_numbers(column, what), what, nodes)
 
 
@@ -104,21 +115,6 @@ def _parsed(column: Column) -> Column:
     return column if numbers is None else numbers
 
 
-def _dates(column: Column) -> Column:
-    """Text as dates, if it has one reading: 03/04/2024 needs a day above 12 somewhere in its column."""
-    if not arrow.is_text(column) or not arrow.matches(column.drop_null().slice(0, 1), OTHER_DATE).any():
-        return column
-    hashed = pc.dictionary_encode(column)
-    texts = [re.sub(r"[./ -]", "/", text) for text in hashed.dictionary.to_pylist()]
-    readings = set()
-    for layout in DATE_LAYOUTS:
-        with suppress(ValueError):
-            readings.add(tuple(datetime.strptime(text, layout) for text in texts))
-    if len(readings) != 1:
-        return column
-    return arrow.from_values(np.array(readings.pop(), "M8[us]")).take(hashed.indices)
-
-
 def _numbers(column: Column, what: str) -> Array:
     kind, ticks = column.type, 1.0
     if pa.types.is_date(kind):
@@ -136,27 +132,47 @@ def _finite(values: Array, what: str, nodes: NameNodes) -> Array:
     return values
 
 
-def _words(column: Column) -> Array:
-    """The cells that keep a text column from being numbers."""
-    return ~arrow.matches(column, f"{cells.NUMBER}|{cells.MISSING_AMONG_VALUES}") & ~arrow.nulls(column)
+def _strays(column: Column, pattern: str) -> Array:
+    """The cells that are neither missing nor of this pattern."""
+    return ~arrow.matches(column, f"{pattern}|{cells.NO_VALUE}") & ~arrow.nulls(column)
 
 
 def _quote(column: Column, rows: Array) -> str:
     return repr(column[int(np.argmax(rows))].as_py())
 
 
-def _refuse_stray_words(column: Column, what: str, nodes: NameNodes) -> None:
+def _refuse_stray_words(column: Column, name: str, nodes: NameNodes) -> None:
+    """Text that is mostly dates, numbers or booleans would otherwise become categories."""
     counts = pc.value_counts(column.drop_null())
     distinct, share = counts.field("values"), arrow.to_numpy(counts.field("counts")) / (len(column) - column.null_count)
-    for pattern, clean, advice in (
-        (f"{OTHER_DATE}|{cells.ISO_DATE}", cells.ISO_DATE, "dates, which must be written like 2024-01-31"),
-        (rf"[$€£]? ?(?:{cells.ANY_NUMBER}) ?[%$€£]?", cells.NUMBER, "numbers, which must be written like 1234.5"),
-        ("(?i:true|false)", "(?i:true|false)", "true and false"),
-    ):
-        if share[arrow.matches(distinct, pattern)].sum() > 0.5:
-            stray = ~arrow.matches(column, f"{clean}|{cells.MISSING_AMONG_VALUES}") & ~arrow.nulls(column)
-            found = f"{_quote(column, stray)} at node {nodes(stray)}" if stray.any() else "an impossible value"
-            raise InputError(f"{what} holds {advice}, but has {found}; correct it or {LEAVE_OUT}")
+    for kind, pattern in (("dates", OTHER_DATE), ("numbers", OTHER_NUMBER), ("true and false", "(?i:true|false)")):
+        is_answer = ~arrow.matches(distinct, cells.MISSING_AMONG_VALUES)
+        if share[arrow.matches(distinct, pattern)].sum() <= 0.5 * share[is_answer].sum():
+            continue
+        stray = _strays(column, cells.NUMBER if kind == "numbers" else pattern)
+        if stray.any():
+            found = f"has {_quote(column, stray)} at node {nodes(stray)}"
+            advice, parameters = _number_advice(column, stray, name)
+        else:
+            found = "no order of day and month is plain from all of them"
+            parameters = ["day_first=True", "day_first=False"]
+            advice = "correct any impossible date, or read the table with day_first=True or day_first=False"
+        others = [f"categories={[name]!r}", f"exclude={[name]!r}"]
+        raise InputError(
+            f"column {name!r} holds {kind}, but {found}; {advice}, or else with {' or '.join(others)}",
+            *parameters,
+            *others,
+        )
+
+
+def _number_advice(column: Column, stray: Array, name: str | None) -> tuple[str, list[str]]:
+    """What `read_table` would need to read the stray cells."""
+    if marks := cells.decimal_marks(column) if arrow.matches(column, ".*,.*").any() else None:
+        options = [f"decimal={mark!r}" for mark in sorted(marks)]
+        return f"give its decimal mark by reading the table with {' or '.join(options)}", options
+    word = column[int(np.argmax(stray))].as_py()
+    option = f"missing={word if name is None else {name: word}!r}"
+    return f"correct it, or if that means missing, read the table with {option}", [option]
 
 
 def _categories(column: Column, what: str) -> tuple[Array, Array]:

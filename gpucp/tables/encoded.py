@@ -95,6 +95,24 @@ class Covariates:
         awkward: Array = nodes[np.unique(rows[np.unique(columns, return_index=True)[1]])]
         return awkward
 
+    def free_text(self) -> list[str]:
+        """The columns of names, ids or prose: with too many values for categories, or another in every row."""
+        if not self.faults and not self.encoder.categories:
+            return []
+
+        from gpucp.tables.covariates import FreeTextError
+
+        def all_differ(position: int) -> bool:
+            counts = np.nansum(self.numbers[:, self.encoder.origins == position], axis=0)
+            return bool(len(counts) > 2 and counts.max() == 1)
+
+        return [
+            name
+            for position, name in enumerate(self.encoder.columns)
+            if isinstance(self.faults.get(name), FreeTextError)
+            or (name in self.encoder.categories and all_differ(position))
+        ]
+
     def require_numbers(self) -> None:
         for fault in self.faults.values():
             raise fault

@@ -87,7 +87,7 @@ def as_frame(X: Any) -> Frame:
     if isinstance(X, Mapping):
         return _from_mapping(X)
     if hasattr(type(X), "column_names"):  # an Arrow table needs no translation
-        return _named(X.column_names, X.num_rows, X.column)
+        return replace(_named(X.column_names, X.num_rows, X.column), whole=X)
     if hasattr(type(X), "columns"):
         return replace(_from_narwhals(X), whole=X)
     if index_of(X) is not None or hasattr(X, "to_arrow"):  # a lone series

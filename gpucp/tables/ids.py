@@ -278,13 +278,20 @@ def _spell(value: Any, what: str) -> str:
     is_collection = hasattr(value, "__len__") and not isinstance(value, str | bytes | tuple | frozenset)
     if is_collection or isinstance(value, bool | np.bool_):
         raise InputError(f"{what} must be integers or text, got {type(value).__name__ if is_collection else value}")
+    if is_missing(value):
+        return ""
     if isinstance(value, Integral):
         return str(int(value))
     if isinstance(value, Real):
-        return "" if value != value else str(_from_floats(np.array([value], getattr(value, "dtype", float)), what)[0])
+        return str(_from_floats(np.array([value], getattr(value, "dtype", float)), what)[0])
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return "" if value is None or type(value).__name__ in ("NAType", "NaTType") else str(value)
+    return str(value)
+
+
+def is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, Real) and value != value
+    return is_nan or value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def _from_floats(values: Array, what: str) -> Array:

@@ -209,7 +209,6 @@ def test_a_closed_pipe_is_no_error(run):
         ("info a.csv", "#REF!,1\n" + "".join(f"{i},{i + 1}\n" for i in range(20)), "#REF!"),
         ("info a.csv", "from,to\nAnn Lee,Bo\nAnn\u00a0Lee,Cy\n", r"'Ann\xa0Lee' look the same"),
         ("info a.csv", "from,to\nZo\u00eb,Bo\nZoe\u0308,Cy\n", "look the same"),
-        ("sample --survey a.csv --id id --recruiter by", "id,by,y\n1,,2\n2,1,3\nTotal,,5\n", "'Total'"),
     ],
 )
 def test_spreadsheet_debris_is_not_read_silently(run, line, content, message):
@@ -226,7 +225,8 @@ def test_dates_with_one_reading_are_read(run, layout):
     nodes.assign(day=days.dt.strftime(layout)).to_csv("nodes.csv", index=False)
     assert run(line).out == expected
     nodes.assign(day=["03/04/2024", "05/06/2024"] * 150).to_csv("nodes.csv", index=False)
-    assert "2024-01-31" in run(line, 1).err
+    assert "--day-first or --no-day-first" in run(line, 1).err
+    run(f"{line} --day-first")
 
 
 def test_a_usage_error_is_one_line(run):

@@ -44,7 +44,7 @@ def test_nyjazz_names_its_doubtful_rows_and_the_way_on(data):
     message = str(error.value)
     assert "nyjazz.csv: the coupon was issued to nobody in rows 186 (90), 190 (90), 199 (90);" in message
     assert "redeemed more than once is credited to its one holder in rows 45 (902), 60 (9050), 69 (9037)" in message
-    assert "--unresolved seed" in message
+    assert "unresolved='seed'" in message
     assert "\n" not in message
 
 
