@@ -17,20 +17,12 @@ RENAMED = {
     "ids": "--id",
     "bounds": "--min-value and --max-value",
     "degree=": "--degree-column",
+    "degree:": "--degree-column:",
     "source= and target=": "--edge-columns",
-    "a list for target=": "--edge-columns with all of them",
 }
 # The user's own text is in quotes, or is part of a path.
 QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
 ALONE = r"(?<![\w./\\-])({})(?![\w/\\-]|\.\w)"
-PHRASES = {
-    r'^groups="(\w+)"': r"--groups \1",
-    r"^--degree:": "--degree-column:",
-    r"^--min-value and --max-value must be .*?, got": "--min-value must be below --max-value, got",
-    r"\bwith features\b(?:= \(--features\))?": "with --features",
-}
-# Quoted text is the user's own, and a word beside a dot or a slash is part of a path.
-WORD = re.compile(r"""\B'[^']*'|"[^"]*"|(?<![\w./\\-])[a-z_]+(?![\w/\\-]|\.\w)""")
 
 
 def flag(name: str) -> str:
@@ -41,7 +33,7 @@ def with_flags(error: Exception, options: Namespace) -> str:
     """The error's message, with an option for each parameter that it carries."""
     message = " ".join(str(error).splitlines())
     if not isinstance(error, InputError) or not error.parameters:
-        return _reworded(message, options)
+        return message
     waiting = list(error.parameters)
 
     def swap(found: re.Match[str]) -> str:
@@ -55,11 +47,13 @@ def with_flags(error: Exception, options: Namespace) -> str:
 
 
 def _option(parameter: str, options: Namespace) -> str:
-    """How the command spells "name", "name=" or "name=value". One that it lacks is left as it is."""
+    """How the command spells "name", "name:", "name=" or "name=value". One that it lacks is left as it is."""
     value: Any
     name, _, value = parameter.partition("=")
     if parameter in RENAMED:
         return RENAMED[parameter]
+    if name.endswith(":"):
+        return _option(name[:-1], options) + ":"
     if name not in RENAMED and name not in options:
         return parameter
     with suppress(ValueError, SyntaxError):
@@ -72,19 +66,3 @@ def _option(parameter: str, options: Namespace) -> str:
 
 def _spelled(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list) else str(value)
-
-
-def _reworded(message: str, options: Namespace) -> str:
-    """Plain words such as "wave" are parameters only as the subject of a complaint, or in "give one of a and b"."""
-    if any(isinstance(value, str) and message.startswith(f"{value}:") for value in vars(options).values()):
-        return message  # about a file
-
-    def replace(word: re.Match[str]) -> str:
-        is_subject = word.start() == 0 and re.match(r":| must | cannot | names | is a ", message[word.end() :])
-        is_parameter = "_" in word[0] or is_subject or message.startswith("give ")
-        return flag(word[0]) if is_parameter and (word[0] in RENAMED or word[0] in options) else word[0]
-
-    reworded = WORD.sub(replace, message)
-    for pattern, phrase in PHRASES.items():
-        reworded = re.sub(pattern, phrase, reworded)
-    return reworded

@@ -44,7 +44,9 @@ def exact_level(confidence: Any) -> Fraction:
     except (ValueError, ArithmeticError):
         pass
     shown = " ".join(text.split())[:40]
-    raise InputError(f"confidence_level must be a number between 0 and 1, exclusive, got {shown!r}{hint}")
+    raise InputError(
+        f"confidence_level must be a number between 0 and 1, exclusive, got {shown!r}{hint}", "confidence_level"
+    )
 
 
 def are_several(levels: Any) -> bool:
@@ -148,7 +150,7 @@ def conformal_quantile(
         confidence_level = to_host(confidence_level)
     levels = [exact_level(level) for level in (confidence_level if several_levels else [confidence_level])]
     if not levels:
-        raise InputError("confidence_level must hold at least one level")
+        raise InputError("confidence_level must hold at least one level", "confidence_level")
     device = device_of(scores)
     values = _numbers(device, "scores", scores, keep_float32=True)
     batch = _batch(device, values, offsets)

@@ -51,7 +51,9 @@ class RandomWalk(Design):
         else:
             starts = located(graph, self.start, "start")
             if len(stuck := starts[to_host(graph.degrees)[starts] == 0]):
-                raise InputError(f"start: node {name_some(graph.node_ids.take(stuck))} has no neighbours to walk to")
+                raise InputError(
+                    f"start: node {name_some(graph.node_ids.take(stuck))} has no neighbours to walk to", "start"
+                )
         candidates = device.asarray(starts)
 
         def draw(streams: Streams, count: int) -> Walks:

@@ -35,7 +35,7 @@ def run_experiments(
     """
     wanted = {check_choice("experiments", str(number), EXPERIMENTS) for number in experiments}
     if not wanted:
-        raise InputError(f"experiments must name one or more of {', '.join(EXPERIMENTS)}")
+        raise InputError(f"experiments must name one or more of {', '.join(EXPERIMENTS)}", "experiments")
     streams, device = Streams.of(random_state), get_device(device).name
     runs, walks = (count // QUICK_DIVISOR if quick else count for count in (RUNS, WALKS))
     networks = _networks(twitch, musae, streams, device) if wanted & {"3", "4"} else []

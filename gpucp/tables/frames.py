@@ -33,7 +33,7 @@ class Frame:
     def find(self, wanted: Any, what: str) -> str:
         if self.is_array and isinstance(wanted, int | np.integer):
             wanted = f"x{wanted}"
-        return find_column(self.names, wanted, f"{what}: the node table")
+        return find_column(self.names, wanted, f"{what}: the node table", f"{what}:")
 
     def take(self, rows: Array, names: Sequence[str], added: Mapping[str, Any]) -> Any:
         """Some rows and columns as they were given, with columns added, in a container that scikit-learn takes."""

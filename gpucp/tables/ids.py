@@ -67,7 +67,7 @@ class NodeIds:
         if (indices < 0).any():
             unknown = list(dict.fromkeys(_on_host(column)[indices < 0].tolist()))
             verb = "is not a node" if len(unknown) == 1 else "are not nodes"
-            raise InputError(f"{what}: {name_some(unknown)} {verb} of the graph{self.hint(unknown)}")
+            raise InputError(f"{what}: {name_some(unknown)} {verb} of the graph{self.hint(unknown)}", f"{what}:")
         return indices
 
     def locate_sets(self, sets: Any, what: str) -> tuple[list[int], Array]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from gpucp.errors import InputError, name_some
 
 
-def find_column(names: Iterable[str], wanted: str, where: str) -> str:
+def find_column(names: Iterable[str], wanted: str, where: str, *parameters: str) -> str:
     """The name that `wanted` means: itself, or else the only one that differs in letter case or word breaks."""
     names = list(names)
     for simplify in (str, str.casefold, loosely):
@@ -17,8 +17,8 @@ def find_column(names: Iterable[str], wanted: str, where: str) -> str:
         if len(found) == 1:
             return found[0]
         if found:
-            raise InputError(f"{where}: {wanted!r} could be any of the columns {name_some(found)}")
-    raise InputError(f"{where} has no column {wanted!r}; its columns are {name_some(names, 25)}")
+            raise InputError(f"{where}: {wanted!r} could be any of the columns {name_some(found)}", *parameters)
+    raise InputError(f"{where} has no column {wanted!r}; its columns are {name_some(names, 25)}", *parameters)
 
 
 def is_unnamed(name: str) -> bool:

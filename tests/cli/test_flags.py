@@ -19,6 +19,10 @@ OPTIONS = Namespace(train_size=0.5, header=None, wave=1, groups=None, missing=No
         ("pass header=True or header=False", ["header=True", "header=False"], "pass --header or --no-header"),
         ('groups="wave" needs waves', ['groups="wave"'], "--groups wave needs waves"),
         ("name source= and target=", ["source= and target="], "name --edge-columns"),
+        ("wave: 7 is not a node", ["wave:"], "--wave: 7 is not a node"),
+        ("pass missing={'my age': [-9, 99]}", ["missing={'my age': [-9, 99]}"], "pass --missing 'my age=-9,99'"),
+        ("pass missing=-9 or missing=''", ["missing=-9", "missing=''"], "pass --missing=-9 or --missing ''"),
+        ("train_size is not carried", [], "train_size is not carried"),
         ("max_depth must be 1", ["max_depth"], "max_depth must be 1"),
     ],
 )  # fmt: skip

@@ -24,7 +24,7 @@ PLAIN = f"predict edges.csv --nodes nodes.csv {JOB}"
 
 @pytest.fixture
 def nodes(run):
-    table = pd.read_csv("nodes.csv", float_precision="round_trip")[["id", "a", "b", "y"]].round(6)
+    table = pd.read_csv("nodes.csv")[["id", "a", "b", "y"]].round(6)
     table.to_csv("nodes.csv", index=False)
     return table
 
