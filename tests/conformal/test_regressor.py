@@ -8,6 +8,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, Ridge
 
 import gpucp
+from gpucp.models.scales import Scale
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Split
 from tests.support.networks import hide, network, node_data, segments
@@ -220,3 +221,80 @@ def test_no_labels_is_an_error_and_all_labels_is_explained():
     with pytest.raises(gpucp.InputError, match="missing for every node"):
         given_zero([np.nan] * 3)
     assert "nothing to predict" in given_zero([1, 2, 3]).details[-1]
+
+
+def test_a_second_fit_on_one_sample_builds_its_own_features(device):
+    _, graph, X, y = network()
+    sample, regressor = gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(neighbor_covariates=True, random_state=0)
+    regressor.fit(sample, X[::-1], hide(y))
+    expected = clone(regressor).fit(gpucp.Uniform().sample(graph), X, hide(y)).predict_interval()
+    assert regressor.fit(sample, X, hide(y)).predict_interval().to_frame().equals(expected.to_frame())
+
+
+def test_a_study_judges_the_model_that_fit_gives(device):
+    _, graph, X, y = network()
+    y = hide(y)
+    asked_of_the_labelled = y + np.random.default_rng(0).normal(0, 0.1, 300)
+    clean, leaking = (
+        gpucp.study(graph, covariates, y, gpucp.Uniform(), replicates=5, random_state=0)
+        for covariates in (X, np.c_[X, asked_of_the_labelled])
+    )
+    assert leaking.median_width == clean.median_width
+    assert "'x2'" in repr(leaking)
+
+
+def test_row_labels_left_by_sorting_are_not_ids():
+    _, graph, X, y = network()
+    order = np.random.default_rng(0).permutation(300)
+    by_file = pd.DataFrame({"id": order, "a": X[order, 0], "y": hide(y)[order]})
+    sample, regressor = gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(random_state=0)
+    ordered = by_file.sort_values("id")
+    for table in (ordered, by_file.sample(frac=1, random_state=0), by_file[::-1], by_file[by_file["a"] > -2]):
+        with pytest.raises(gpucp.InputError, match="left by sorting or filtering"):
+            regressor.fit(sample, table[["a", "y"]], "y")
+    with pytest.raises(gpucp.InputError, match="left by sorting or filtering"):
+        regressor.fit(sample, ordered[["a"]].to_numpy(), ordered["y"])
+    with pytest.raises(gpucp.InputError, match="left by sorting or filtering"):
+        regressor.fit(sample, by_file.sample(frac=1, random_state=0).sort_index(), "y")
+
+    expected = regressor.fit(sample, X[:, :1], hide(y)).predict_interval().to_frame()
+    for table in (by_file.set_index("id"), ordered[["a", "y"]].set_axis(graph.ids)):
+        assert regressor.fit(sample, table, "y").predict_interval().to_frame().equals(expected)
+
+
+def test_rows_that_are_on_no_edge_are_members_of_the_whole_or_are_named(device):
+    g, graph, X, y = network()
+    table = pd.DataFrame({"id": np.arange(303), "a": np.r_[X[:, 0], 0, 1, 2], "y": np.r_[hide(y), np.nan, 5, np.nan]})
+    regressor = gpucp.ConformalRegressor(random_state=0)
+    whole = regressor.fit(gpucp.Uniform().sample(graph), table, "y", ids="id").predict_interval()
+    assert whole.nodes[-2:].tolist() == [300, 302]
+    assert gpucp.study(graph, table, "y", gpucp.Uniform(), regressor, 2, ids="id").sample_size == 303
+    ego = regressor.fit(gpucp.Ego(root=0).sample(graph), table, "y", ids="id").predict_interval()
+    assert "3 rows of the table that are not in the graph: 300, 301, 302" in " ".join(ego.details)
+
+
+def test_a_score_is_a_class_and_an_unknown_name_is_an_error():
+    class Root(gpucp.IntervalScore):
+        scale = type("Roots", (Scale,), {"forward": staticmethod(np.sqrt), "backward": staticmethod(np.square)})()
+
+    model = gpucp.Predictions(np.full(10, 100), [])
+    assert given_zero([*[121] * 9, np.nan], model=model, score=Root()).lower == pytest.approx([81])
+    with pytest.raises(gpucp.InputError, match="score must be one of"):
+        given_zero([1, np.nan], score="root")
+    with pytest.raises(gpucp.InputError, match="score must be a SetScore"):
+        gpucp.ConformalClassifier(score=Root()).pipeline()
+
+
+def test_a_plot_joins_its_truth_by_id():
+    figure = pytest.importorskip("matplotlib.figure")
+    _, graph, X, y = network()
+    intervals = gpucp.ConformalRegressor(None, 0.7).fit(gpucp.Uniform().sample(graph), X, hide(y)).predict_interval()
+
+    def legend(truth):
+        return intervals.plot(truth, figure.Figure().subplots()).get_legend().get_texts()[0].get_text()
+
+    by_id = pd.Series(y, name="y").rename_axis("id").sample(frac=1, random_state=0)
+    own = by_id[by_id.index.isin(intervals.nodes)]
+    assert legend(by_id) == legend(own) == legend(own.to_dict()) == legend(pd.Series(y)) == legend(y[intervals.nodes])
+    with pytest.raises(gpucp.InputError, match="may hold row numbers"):
+        legend(own.rename_axis(None))
