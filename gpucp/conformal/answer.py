@@ -12,6 +12,7 @@ from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.conformal.guarantee import Guarantee, count_unsupported
 from gpucp.conformal.pipeline import FittedPipeline, Output
+from gpucp.conformal.response import Response
 from gpucp.designs.data import NodeData
 from gpucp.designs.promise import Reach
 from gpucp.errors import InputError, name_some
@@ -38,6 +39,7 @@ class NewNodes:
     fitted: FittedPipeline
     model: Model
     reach: Reach
+    response: Response
     encoder: Encoder
     # The covariates that no calibration node lacked.
     complete: tuple[str, ...]
@@ -51,7 +53,7 @@ class NewNodes:
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
-        fold = replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)})
+        fold = self.response.weigh(data, replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)}))
         output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
         remarks = (*self.guarantee.remarks, *data.notes())
         guarantee = replace(

@@ -12,7 +12,7 @@ from gpucp.backend import Array
 from gpucp.backend.state import State
 from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
-from gpucp.conformal.files import FORMAT, check_format, write_state
+from gpucp.conformal.files import FORMAT, check_format, import_stored_kinds, write_state
 from gpucp.conformal.fitting import fit_sample
 from gpucp.conformal.groups import Groups
 from gpucp.conformal.pipeline import Output, Pipeline
@@ -145,4 +145,5 @@ class ConformalEstimator(Params, ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         check_format(state["gpucp_format"])
+        import_stored_kinds()
         vars(self).update(State(state["tree"], state["arrays"], state["foreign"]).rebuild())

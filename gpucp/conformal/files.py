@@ -5,7 +5,10 @@ from __future__ import annotations
 import io
 import json
 import pickle
+import pkgutil
 import zipfile
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +46,14 @@ def read_state(content: bytes, trust: bool) -> State:
         check_format(header["gpucp_format"])
         arrays, foreign = [archive[f"arr_{i}"] for i in range(len(archive) - 2)], archive["foreign"].tobytes()
     return State(header["tree"], arrays, Unpickler(foreign, trust).load() if foreign else [])
+
+
+@cache
+def import_stored_kinds() -> None:
+    """A class is known by its stored name only once its module has been imported."""
+    for package in ("designs", "features", "models", "conformal"):
+        for module in pkgutil.iter_modules(import_module(f"gpucp.{package}").__path__, f"gpucp.{package}."):
+            import_module(module.name)
 
 
 def check_format(version: int) -> None:

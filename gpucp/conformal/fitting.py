@@ -11,7 +11,9 @@ from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
 from gpucp.conformal.guarantee import Guarantee, count_unsupported, scope_remarks
 from gpucp.conformal.pipeline import Pipeline
+from gpucp.conformal.response import model_response
 from gpucp.designs.data import NodeData, Status
+from gpucp.designs.folds import Folds
 from gpucp.designs.sample import Sample
 from gpucp.errors import name_some
 
@@ -22,7 +24,10 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     pipeline.check(batch, data)
     folds = batch.folds(data, pipeline.split(), streams)
     train, calibration, test = (to_host(fold.nodes.values) for fold in (folds.train, folds.calibration, folds.test))
-    screening, data = pipeline.screen(data, np.union1d(train, calibration), test)
+    screening, screened = pipeline.screen(data, np.union1d(train, calibration), test)
+    response = model_response(data, batch, folds, screening, float(max(pipeline.levels)))
+    folds = Folds(folds.train, response.weigh(data, folds.calibration, True), response.weigh(data, folds.test))
+    data = screened
     fitted = pipeline.fit(data, batch, folds, streams)
 
     encoder, trains = data.covariates.encoder, pipeline.model.trains
@@ -31,8 +36,8 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     remarks = (*fitted.scorer.notes(), *batch.remarks(data))
     assumed = dict.fromkeys([*sample.notes, *data.notes(), *data.absent_notes(batch.nodes.values)])
     guarantee = Guarantee(
-        batch.promise(sample.scope), within, len(train), len(calibration), len(test), tuple(encoder.names),
-        tuple(screening.notes() if trains else ()),
+        response.qualify(batch.promise(sample.scope)), within, len(train), len(calibration), len(test),
+        tuple(encoder.names), (*screening.notes() * trains, *response.warnings),
         (*remarks, *assumed, *_stranger_remarks(data), *scope_remarks(len(test), int(n_outside))),
         count_unsupported(folds.test),
     )  # fmt: skip
@@ -41,11 +46,11 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
 
     reach = batch.reach(data, pipeline.split(), sample.scope)
     # A member's network features count its ties among the others, and a new node's count one more member.
-    promise = reach.promise.weakened() if pipeline.features.names() else reach.promise
+    promise = response.qualify(reach.promise.weakened() if pipeline.features.names() else reach.promise)
     encoder = encoder if trains else replace(encoder, columns=[])
     kept = host.move(replace(fitted, features=fitted.features.for_new_nodes(data)))
     guarantee, complete = replace(guarantee, promise=promise, remarks=remarks), _complete_columns(data, calibration)
-    return answer, NewNodes(kept, pipeline.model, reach, encoder, complete, guarantee, data.classes)
+    return answer, NewNodes(kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes)
 
 
 def _complete_columns(data: NodeData, nodes: Array) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ import pickle
 from typing import Any
 
 from gpucp.conformal.estimator import ConformalEstimator
-from gpucp.conformal.files import read_state
+from gpucp.conformal.files import import_stored_kinds, read_state
 from gpucp.conformal.format_1 import read_pickle
 from gpucp.errors import InputError
 from gpucp.io.files import PathLike, as_path, naming
@@ -20,8 +20,12 @@ def load(path: PathLike, *, trust: bool = False) -> Any:
     No stored code runs. A fit that holds code, such as an estimator class of your own, loads only with `trust`.
     """
     path = as_path(path)
+    import_stored_kinds()
     with naming(path):
-        content = path.read_bytes()
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise InputError(str(error.strerror).lower()) from error
         if not content.startswith((ZIP, pickle.PROTO)):
             raise InputError("this is not a saved fit")
         try:

@@ -110,7 +110,8 @@ class Pipeline:
             own = own_columns(strata.of_class.take(nodes.segments(), axis=0), calibration_y)
             cells, n_cells = own if cells is None else cells * strata.count + own, n_cells * strata.count
         scores = scorer.view(features.rows(data, folds.calibration), streams).scores(calibration_y)
-        calibration = Calibration.of(nodes.with_values(scores), [folds.calibration.weights], cells, n_cells)
+        weights = [folds.calibration.weights, *folds.calibration.rival_weights]
+        calibration = Calibration.of(nodes.with_values(scores), weights, cells, n_cells)
         return FittedPipeline(features, scorer, groups, strata, calibration, streams)
 
     def memory(self, data: NodeData, batch: Batch, rows: int) -> int:
@@ -141,5 +142,5 @@ class FittedPipeline:
         if self.strata:
             segments = segments[:, None] * self.strata.count + self.strata.of_class.take(replicates, axis=0)
         unsupported = reduce(operator.or_, fold.unsupported.values()) if fold.unsupported else None
-        tests = Tests(data.device.asarray(segments, np.int32), [fold.weights], unsupported)
+        tests = Tests(data.device.asarray(segments, np.int32), [fold.weights, *fold.rival_weights], unsupported)
         return Output(view, self.calibration, tests, self.strata, replicates if self.strata else None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any, cast
@@ -46,6 +46,8 @@ class Fold:
     # Where each node is in the batch's members. A walk has no members.
     positions: Array | None = None
     weights: Array | None = None
+    # Other weights that may be the right ones. A node gets the largest of the thresholds.
+    rival_weights: Sequence[Array] = ()
     waves: Array | None = None
     # Nodes for which the data supports no finite interval: a mask, under the words that say why and what would help.
     unsupported: Mapping[str, Array] = field(default_factory=dict)

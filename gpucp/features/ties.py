@@ -44,7 +44,8 @@ class TiesToMembers(Features):
         blocks = []
         for part in self.parts:
             ties = (adjacency.T.tocsr() if part.incoming else adjacency)[asked][:, members]
-            values = means_over_ties(ties, part.values) if part.averaged else ties @ part.values
+            known = part.values if hasattr(part.values, "tocsr") else to_host(part.values)
+            values = means_over_ties(ties, known) if part.averaged else ties @ known
             blocks.append(Block(part.names, Matrix.of(values, data.device), by_member=True))
         return Rows(data, fold.nodes, data.device.xp.arange(len(asked)), blocks)
 

@@ -12,6 +12,7 @@ import numpy as np
 from gpucp.backend import Array, Grid, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
+from gpucp.conformal.differences import find_differences
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.quantiles import medians
@@ -73,9 +74,13 @@ class Subject:
     @classmethod
     def of(cls, estimator: ConformalEstimator, data: NodeData) -> Subject:
         pipeline, data = estimator.prepare(data)
-        sides = (np.flatnonzero(data.host_status == status) for status in (Status.LABELLED, Status.UNLABELLED))
-        screening, data = pipeline.screen(data, *sides)
-        return cls(estimator, pipeline, data, screening.notes() if pipeline.model.trains else [])
+        labelled, unlabelled = (np.flatnonzero(data.host_status == s) for s in (Status.LABELLED, Status.UNLABELLED))
+        screening, data = pipeline.screen(data, labelled, unlabelled)
+        notes = screening.notes() * pipeline.model.trains
+        # A study hides labelled nodes at random, so it has nothing to weight for.
+        if differences := find_differences(data, data.covariates, labelled, unlabelled):
+            notes.append(f"{differences}, so these figures hold only for nodes like the labelled ones.")
+        return cls(estimator, pipeline, data, notes)
 
 
 class Replicates:

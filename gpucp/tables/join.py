@@ -206,7 +206,7 @@ def _row_ids(frame: Frame | None, ids: Any) -> tuple[RowIds | None, str | None]:
     if ids is None or (isinstance(ids, str) and ids not in frame.names and index is not None and index.name == ids):
         if index is None:
             return RowIds("X", frame.n_rows, is_array=frame.is_array), None
-        return RowIds.of_index("X", index), None if index.name is None else str(index.name)
+        return RowIds.of_index("X", index, frame=frame), None if index.name is None else str(index.name)
     if isinstance(ids, str):
         name = frame.find(ids, "ids")
         return RowIds(f"column {name!r}", frame.n_rows, frame.native(name)), name

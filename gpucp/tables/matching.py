@@ -28,15 +28,17 @@ class RowIds:
     is_array: bool = False
     # Whether the ids are a pandas index that sorting or filtering could have left behind.
     in_doubt: bool = False
+    # The table that the index belongs to, which may hold the real ids.
+    frame: Frame | None = None
 
     @classmethod
-    def of_index(cls, what: str, index: Any, from_frame: bool = True) -> RowIds:
+    def of_index(cls, what: str, index: Any, from_frame: bool = True, frame: Frame | None = None) -> RowIds:
         if index.nlevels > 1:
             raise InputError(f"{what} has an index of {index.nlevels} levels; {SAY_IDS}", "ids=")
         if _is_default(index):
             return cls(what, len(index))
         in_doubt = from_frame and index.name is None and index.dtype.kind in "iu"
-        return cls(f"the index of {what}", len(index), index, in_doubt=in_doubt)
+        return cls(f"the index of {what}", len(index), index, in_doubt=in_doubt, frame=frame)
 
     def distinct(self) -> NodeIds:
         """The ids that there are rows for. Rows without ids count from 0."""
@@ -68,9 +70,9 @@ class RowIds:
     def _refuse_leftover_labels(self, node_ids: NodeIds, nodes: Array) -> None:
         """Labels without a name are ids only where row numbers could not have matched the nodes so well."""
         every_node = np.arange(len(node_ids))
-        if np.array_equal(nodes, every_node):
-            return
         labels = np.asarray(self.ids)
+        if np.array_equal(nodes, every_node) and not self._has_rival_column(labels):
+            return
         if np.array_equal(np.sort(nodes), every_node) and labels.min() != 0:
             return
         if len(nodes) and (nodes >= 0).mean() >= MOSTLY and 2 * len(node_ids) <= labels.max():
@@ -80,6 +82,12 @@ class RowIds:
             'or name the index with rename_axis("id") if it does hold the ids',
             "ids=",
         )
+
+    def _has_rival_column(self, labels: Array) -> bool:
+        """Whether a column has the same ids in another order."""
+        columns = [] if self.frame is None else map(self.frame.native, self.frame.names)
+        whole = (column.to_numpy() for column in columns if hasattr(column, "iloc") and column.dtype.kind in "iu")
+        return any((column != labels).any() and np.array_equal(np.sort(column), labels) for column in whole)
 
 
 @dataclass(frozen=True)

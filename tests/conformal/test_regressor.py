@@ -8,9 +8,9 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, Ridge
 
 import gpucp
-from gpucp.models.scales import Scale
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Split
+from gpucp.models.scales import Scale
 from tests.support.networks import hide, network, node_data, segments
 
 
@@ -225,7 +225,10 @@ def test_no_labels_is_an_error_and_all_labels_is_explained():
 
 def test_a_second_fit_on_one_sample_builds_its_own_features(device):
     _, graph, X, y = network()
-    sample, regressor = gpucp.Uniform().sample(graph), gpucp.ConformalRegressor(neighbor_covariates=True, random_state=0)
+    sample, regressor = (
+        gpucp.Uniform().sample(graph),
+        gpucp.ConformalRegressor(neighbor_covariates=True, random_state=0),
+    )
     regressor.fit(sample, X[::-1], hide(y))
     expected = clone(regressor).fit(gpucp.Uniform().sample(graph), X, hide(y)).predict_interval()
     assert regressor.fit(sample, X, hide(y)).predict_interval().to_frame().equals(expected.to_frame())
@@ -263,7 +266,7 @@ def test_row_labels_left_by_sorting_are_not_ids():
 
 
 def test_rows_that_are_on_no_edge_are_members_of_the_whole_or_are_named(device):
-    g, graph, X, y = network()
+    _, graph, X, y = network()
     table = pd.DataFrame({"id": np.arange(303), "a": np.r_[X[:, 0], 0, 1, 2], "y": np.r_[hide(y), np.nan, 5, np.nan]})
     regressor = gpucp.ConformalRegressor(random_state=0)
     whole = regressor.fit(gpucp.Uniform().sample(graph), table, "y", ids="id").predict_interval()

@@ -92,7 +92,9 @@ def test_fits_of_released_versions_give_their_results(path, tmp_path):
     fit = gpucp.load(stored)
     fit.save(tmp_path / "again")
     for loaded in (fit, gpucp.load(tmp_path / "again")):
-        pd.testing.assert_frame_equal(answers(loaded, 0.85).to_frame(), pd.read_csv(path), check_dtype=False, rtol=1e-12)
+        pd.testing.assert_frame_equal(
+            answers(loaded, 0.85).to_frame(), pd.read_csv(path), check_dtype=False, rtol=1e-12
+        )
         assert f"{len(loaded.nodes_)} unlabelled" in answers(loaded).guarantee
     with pytest.raises(gpucp.InputError, match="kept no model"):
         answers(fit, X=np.ones((2, 2)))
@@ -165,11 +167,15 @@ def test_stored_code_runs_only_with_trust(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "last", [Ridge(), RandomForestRegressor(3), HistGradientBoostingRegressor(max_iter=3), KNeighborsRegressor()], ids=str
+    "last",
+    [Ridge(), RandomForestRegressor(3), HistGradientBoostingRegressor(max_iter=3), KNeighborsRegressor()],
+    ids=str,
 )
 def test_scikit_learns_own_estimators_need_no_trust(last, tmp_path):
     _, graph, X, y = network()
     model = make_pipeline(make_column_transformer((OneHotEncoder(), ["kind"]), remainder="passthrough"), last)
     fit = gpucp.ConformalRegressor(model).fit(gpucp.Uniform().sample(graph), table := table_of(X, y), "y", ids="id")
     fit.save(tmp_path / "fit")
-    assert same(gpucp.load(tmp_path / "fit").predict_interval(X=table, ids="id"), fit.predict_interval(X=table, ids="id"))
+    assert same(
+        gpucp.load(tmp_path / "fit").predict_interval(X=table, ids="id"), fit.predict_interval(X=table, ids="id")
+    )

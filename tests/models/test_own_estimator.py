@@ -37,7 +37,9 @@ class Spy(BaseEstimator):
 def people(n=300):
     rng = np.random.default_rng(0)
     town = rng.choice(["Ayr", "Bath", "Cork"], n)
-    table = pd.DataFrame({"id": np.arange(n), "town": town, "age": rng.integers(18, 70, n), "bio": [f"w{i} ok" for i in range(n)]})
+    table = pd.DataFrame(
+        {"id": np.arange(n), "town": town, "age": rng.integers(18, 70, n), "bio": [f"w{i} ok" for i in range(n)]}
+    )
     return table.assign(y=hide(table["age"] + 50 * (town == "Cork") + rng.normal(size=n)))
 
 
@@ -56,7 +58,9 @@ def test_it_gets_names_types_text_and_gaps(device, library):
     gpucp.ConformalRegressor(Spy(), degree=True).fit(gpucp.Uniform().sample(graph), given, "y", ids="id")
     shown = pd.DataFrame(SHOWN[-1].to_dict(as_series=False)) if library == "polars" else SHOWN[-1]
     nodes = shown["bio"].str[1:-3].astype(int)
-    expected = table.set_index("id").loc[nodes].drop(columns="y").assign(network_degree=to_host(graph.degrees)[nodes] * 1.0)
+    expected = (
+        table.set_index("id").loc[nodes].drop(columns="y").assign(network_degree=to_host(graph.degrees)[nodes] * 1.0)
+    )
     pd.testing.assert_frame_equal(shown, expected.reset_index(drop=True))
     assert shown["height"].isna().any()
 
@@ -112,7 +116,11 @@ def test_an_estimator_that_ignores_fit_is_refused():
 
 @pytest.mark.parametrize(
     ("model", "grid"),
-    [(gpucp.Linear(), {"alpha": [1e6, 0]}), (gpucp.Forest(5), {"max_depth": [1, 6]}), (gpucp.Spline(), {"knots": [5, 20]})],
+    [
+        (gpucp.Linear(), {"alpha": [1e6, 0]}),
+        (gpucp.Forest(5), {"max_depth": [1, 6]}),
+        (gpucp.Spline(), {"knots": [5, 20]}),
+    ],
     ids=str,
 )
 def test_built_in_models_work_in_a_grid_search(model, grid):
