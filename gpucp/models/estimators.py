@@ -50,6 +50,11 @@ def picks_columns(estimator: Any) -> bool:
     return any(hasattr(part, "transformers") or hasattr(part, "func") for part in _parts(estimator))
 
 
+def has_own_parts(estimator: Any) -> bool:
+    """Whether it has a part from neither scikit-learn nor gpucp, of which nothing is known."""
+    return any(type(part).__module__.partition(".")[0] not in ("sklearn", "gpucp") for part in _parts(estimator))
+
+
 def name_of(estimator: Any) -> str:
     return type(estimator).__name__
 

@@ -13,7 +13,15 @@ from gpucp.backend.state import stored
 from gpucp.errors import InputError, name_some
 from gpucp.features.rows import Rows
 from gpucp.models.base import Model, Predictor, Training
-from gpucp.models.estimators import fit_copy, name_of, picks_columns, predicted, quantile_parameter, refuse_frozen
+from gpucp.models.estimators import (
+    fit_copy,
+    has_own_parts,
+    name_of,
+    picks_columns,
+    predicted,
+    quantile_parameter,
+    refuse_frozen,
+)
 
 Settings = Sequence[dict[str, Any]]
 
@@ -33,7 +41,7 @@ class External(Model):
 
     @property
     def picks_columns(self) -> bool:
-        return picks_columns(self.estimator)
+        return picks_columns(self.estimator) or has_own_parts(self.estimator)
 
     def learn_mean(self, training: Training) -> Predictor:
         self._require_regressor()
