@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from gpucp.backend.device import Array, Device
 from gpucp.backend.exchange import exportable, is_on_gpu, to_host
-from gpucp.backend.launch import LAUNCH, WARP, Grid, Plan
+from gpucp.backend.launch import LAUNCH, MAX_LEAN_TEAM, WARP, Grid, Plan
 from gpucp.backend.libraries import measure_scratch
 from gpucp.backend.sources import Kernel, joined_source, signatures
 from gpucp.errors import DeviceError
@@ -113,14 +113,15 @@ class CudaDevice(Device):
 
 
 def plan_for_gpu(kernel: Kernel, grid: Grid, arguments: list[Any], concurrent_teams: int) -> Plan:
-    tasks = grid.n_tasks(grid.team * ITEMS_PER_LANE)
-    smallest = WARP if grid.may_shrink and tasks >= concurrent_teams else grid.team
-    for team in range(grid.team, smallest - 1, -WARP):
+    largest = min(grid.team, MAX_LEAN_TEAM) if kernel.is_lean else grid.team
+    tasks = grid.n_tasks(largest * ITEMS_PER_LANE)
+    smallest = WARP if grid.may_shrink and tasks >= concurrent_teams else largest
+    for team in range(largest, smallest - 1, -WARP):
         needs = measure_scratch(kernel, team, arguments)
         if needs.fast_bytes <= SHARED_LIMIT:
             return Plan(tasks, team, needs.slow_bytes, needs.fast_bytes, 0)
-    needs = measure_scratch(kernel, grid.team, arguments)
-    return Plan(tasks, grid.team, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
+    needs = measure_scratch(kernel, largest, arguments)
+    return Plan(tasks, largest, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
 
 
 @cache

@@ -11,7 +11,8 @@ import numpy as np
 from gpucp.backend.sources import Constants
 
 _TYPES = Constants("primitives/targets/types.h")
-WARP, MAX_TEAM, SCRATCH_ALIGNMENT = _TYPES.GPU_WARP, _TYPES.MAX_TEAM, _TYPES.SCRATCH_ALIGNMENT
+WARP, MAX_TEAM, MAX_LEAN_TEAM = _TYPES.GPU_WARP, _TYPES.MAX_TEAM, _TYPES.MAX_LEAN_TEAM
+SCRATCH_ALIGNMENT = _TYPES.SCRATCH_ALIGNMENT
 
 # Laid out as `struct Launch` in kernels/primitives/targets/types.h.
 LAUNCH_FIELDS = (

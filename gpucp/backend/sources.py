@@ -33,6 +33,7 @@ class Kernel:
     name: str
     parameters: tuple[Parameter, ...]  # after the team
     has_scratch: bool
+    is_lean: bool
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -55,10 +56,10 @@ def kernel_files() -> list[str]:
 def signatures(file: str) -> dict[str, Kernel]:
     """The kernels in a file, which is named without its `.cu`."""
     source = (kernel_folder() / f"{file}.cu").read_text(encoding="utf-8")
-    found = re.findall(r"^KERNEL\((\w+),([^)]*)\) \{(?:\s|//.*)*(SCRATCH\()?", source, re.MULTILINE)
+    found = re.findall(r"^(LEAN_)?KERNEL\((\w+),([^)]*)\) \{(?:\s|//.*)*(SCRATCH\()?", source, re.MULTILINE)
     return {
-        name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), bool(scratch))
-        for name, declarations, scratch in found
+        name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), bool(scratch), bool(lean))
+        for lean, name, declarations, scratch in found
     }
 
 

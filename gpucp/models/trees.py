@@ -13,7 +13,9 @@ from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.state import stored
 from gpucp.errors import InputError
 
-TILE_ROWS = Constants("models/forest_predict.cu").TILE_ROWS
+STRIP_ROWS = Constants("models/forest_predict.cu").STRIP_ROWS
+# Of a tile's scratch on a CPU.
+MOST_TILE_BYTES = 2**24
 
 
 @stored("trees")
@@ -43,13 +45,23 @@ class Trees:
         expected = (len(self.edge_offsets) - 1, self.n_features)
         if (len(rows), *rows.values.shape[1:]) != expected:
             raise InputError(f"the forest was fitted on {expected[0]} replicates of {expected[1]} features")
-        tile_offsets = offsets_from_sizes((rows.sizes + TILE_ROWS - 1) // TILE_ROWS)
+        tile_rows = self._tile_rows(rows)
+        tile_offsets = offsets_from_sizes((rows.sizes + (tile_rows - 1)) // tile_rows)
         grid = Grid(int(tile_offsets[-1]), team=_team(rows))
         rows.device.launch(
             f"models/forest_predict.{kernel}", grid,
-            offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows),
+            offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows), tile_rows=tile_rows,
             features=rows.device.asarray(rows.values), **vars(self), **arguments,
         )  # fmt: skip
+
+    def _tile_rows(self, rows: Ragged) -> int:
+        """Enough to repay a core's fetching a whole tree. A GPU's teams fetch it for each other."""
+        if rows.device.name != "cpu":
+            return STRIP_ROWS
+        wanted = 4 * len(self.leaves) // max(len(self.slot_offsets) - 1, 1)
+        affordable = MOST_TILE_BYTES // (self.n_features + 8 * self.leaf_width + 4 * self.n_trees + 20)
+        shared = len(rows.values) // (4 * rows.device.concurrent_teams)
+        return STRIP_ROWS * (min(wanted, affordable, shared) // STRIP_ROWS + 1)
 
 
 @stored("mean forest")
@@ -101,7 +113,7 @@ class QuantileForest:
 
 def _team(rows: Ragged) -> int:
     """A lane for each row of the mean tile."""
-    return min(WARP * (1 + len(rows.values) // max(WARP * len(rows), 1)), TILE_ROWS)
+    return min(WARP * (1 + len(rows.values) // max(WARP * len(rows), 1)), STRIP_ROWS)
 
 
 def _output(rows: Ragged, width: int) -> Array:

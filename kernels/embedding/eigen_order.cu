@@ -31,7 +31,8 @@ KERNEL(sort_rows, const i64* slots, const i64* indptr, i64 row_cost, i32* member
     const Slot slot = ((const Slot*)slots)[task];
     i32 *own = members + slot.rows.begin, *own_ranks = ranks + slot.rows.begin;
     i64* offsets = chunk_offsets + slot.rows.begin;
-    const auto chunks = [&](i64 member) { return divide_up(segment(indptr, slot.first_member + member).size(), CHUNK); };
+    const i64* starts = indptr + slot.first_member;
+    const auto chunks = [&](i64 member) { return divide_up(segment(starts, member).size(), CHUNK); };
     radix_pass(
         slot.size, [&](i64 member) { return length_class(chunks(member)); },
         [&](i64 member, i64 rank) { own[rank] = member, own_ranks[member] = rank, offsets[rank] = chunks(member); },

@@ -15,7 +15,8 @@ constexpr i64 MAX_PASSES = 32;
 DEVICE void sum_crosses(const f64* crosses, Span tiles, bool folded, i64 n_panels, i64 count, f64* sums) {
   for (i64 i : Team::range(count * BLOCK)) {
     f64 sum = 0;
-    for (i64 tile = tiles.begin; tile < tiles.end; tile += folded ? FOLD : 1) sum += crosses[tile * n_panels * BLOCK + i];
+    for (i64 tile = tiles.begin; tile < tiles.end; tile += folded ? FOLD : 1)
+      sum += crosses[tile * n_panels * BLOCK + i];
     sums[i] = sum;
   }
   Team::sync();

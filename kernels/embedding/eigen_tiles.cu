@@ -204,7 +204,8 @@ KERNEL(mix, const i64* slots, const i64* tiles, u8* basis, i64 n_panels, i64 wid
     mix_rows(panels, task.rows, now.mixed, {now.mixed - 1, now.mixed}, pass_weights + first_weight, n_panels, strips);
     if (now.passes) measure(panels, task.rows, now.target, crosses + task.number * n_panels * BLOCK);
     if (!now.restarts_now) return;
-    mix_rows(panels, task.rows, now.inputs, {0, kept_panels}, ritz_weights + kept_panels * first_weight, n_panels, strips);
+    const f64* weights = ritz_weights + kept_panels * first_weight;
+    mix_rows(panels, task.rows, now.inputs, {0, kept_panels}, weights, n_panels, strips);
     for (i64 panel = 0; panel < width; ++panel)
       for (i64 i : Team::range(task.rows.begin * PANEL, task.rows.end * PANEL))
         panels[kept_panels + panel][i] = panels[now.inputs + panel][i];

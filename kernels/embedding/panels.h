@@ -4,6 +4,7 @@
 // one. On a GPU 4 neighbouring lanes hold an entry each, and a squad works on 8 rows.
 #pragma once
 #include "primitives/team.h"
+#include "primitives/vectors.h"
 
 constexpr int PANEL = 4, BLOCK = PANEL * PANEL;
 constexpr int OWNED = ONE_LANE ? PANEL : 1;  // entries of a row that one lane holds
@@ -24,14 +25,6 @@ template <class T> DEVICE void prefetch_all(const T* values, i64 n) {
 template <class T> DEVICE void prefetch_ahead(const T* at) { prefetch(at + BYTES_AHEAD / sizeof(T)); }
 
 DEVICE int first_owned() { return Team::lane() % SHARERS * OWNED; }
-
-// The compiler's own vector type, because its vectoriser does not find the same code from plain loops.
-template <class Real, int N> struct Entries {
-  typedef Real Type __attribute__((vector_size(N * sizeof(Real)), aligned(sizeof(Real)), may_alias));
-};
-template <class Real> struct Entries<Real, 1> {
-  typedef Real Type;
-};
 
 // The sum over the squad's lanes that hold the same column. A squad collective.
 template <class Real> DEVICE Real sum_over_rows(Real entry) {

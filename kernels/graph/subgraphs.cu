@@ -152,7 +152,8 @@ KERNEL(list_neighbors, const i64* indptr, const i32* indices, i64 n_nodes, const
   visit_rows(team, indptr, indices, set, offsets, members, n_sets, [&](i64 member, Row row) {
     const u64* own = marks + mark_offsets[member];
     const Span kept = segment(local_indptr, member);
-    if (!row.is_searched(set)) return list_marked(own, row.nodes, set, local_indices + kept.begin, local_indices + kept.end);
+    if (!row.is_searched(set))
+      return list_marked(own, row.nodes, set, local_indices + kept.begin, local_indices + kept.end);
     for (i64 word = 0, at = kept.begin; at < kept.end; at += popcount(own[word++]))
       deal_bits(own[word], [&](i64 bit, i64 place) { local_indices[at + place] = 64 * word + bit; });
   });

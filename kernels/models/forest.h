@@ -19,11 +19,18 @@ struct Edges {
     values = edges + offsets[replicate] * n_features + feature * size;
   }
 
-  // The number of edges below x.
-  DEVICE u8 bin_of(f64 x) const {
-    int bin = 0;
-    for (int left = size; left > 1; left -= left / 2) bin += left / 2 & -int(values[bin + left / 2 - 1] < x);
-    return bin;
+  // bins[i] = the number of edges below x[i * stride]. One lane runs several searches in step.
+  DEVICE void bin_all(const f64* x, i64 stride, i64 n, u8* bins) const {
+    constexpr int TOGETHER = ONE_LANE ? 8 : 1;
+    for (i64 group : Team::range(divide_up(n, TOGETHER))) {
+      const auto item = [&](int k) { return smaller(group * TOGETHER + k, n - 1); };
+      f64 own[TOGETHER];
+      i64 found[TOGETHER] = {};
+      for (int k = 0; k < TOGETHER; ++k) own[k] = x[item(k) * stride];
+      for (i64 left = size; left > 1; left -= left / 2)
+        for (int k = 0; k < TOGETHER; ++k) found[k] += left / 2 & -i64(values[found[k] + left / 2 - 1] < own[k]);
+      for (int k = 0; k < TOGETHER; ++k) bins[item(k)] = found[k];
+    }
   }
 };
 

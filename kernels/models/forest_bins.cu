@@ -94,6 +94,7 @@ KERNEL(bin_features, const i64* offsets, const f64* features, i64 n_features, i6
           if (edge < next && next < MAX_BINS) placed[edge] = gaps.middle(gap);
         });
     if (team.leader()) n_bins[task] = smaller<i64>(claimed / WHOLE_EDGE + 1, MAX_BINS);
-    for (i64 row : team.range(n)) bins[rows.begin * n_features + feature * n + row] = own.bin_of(value(row));
+    const i64 first = rows.begin * n_features;
+    own.bin_all(features + first + feature, n_features, n, bins + first + feature * n);
   }
 }

@@ -22,26 +22,24 @@ struct SquaredError {
   static constexpr int SPARE_BITS = 14;
   const f64* y;
   i64 n_draws;
-  i64 mean = 0;
 
-  DEVICE SquaredError of_first_squad() const { return *this; }
   DEVICE void start_replicate(const f64* targets) { y = targets; }
   DEVICE i64 first_amount(i64) const { return 0; }  // all equal, so the root takes a scale of its own
 
-  // False if the node is pure.
-  template <class Lanes> DEVICE bool start_node(Node& node, Item* items) {
+  // False if the node is pure. The `summary` for its cuts is its mean.
+  template <class Lanes> DEVICE bool start_node(Node& node, Item* items, i64& summary) const {
     const Item first = items[node.begin], last = items[node.end - 1];
     const i64 apart = first.amount * last.weight - last.amount * first.weight;
     if (larger(apart, -apart) < i64(node.weight) << SPARE_BITS && !rescale<Lanes>(node, items)) return false;
-    mean = node.amount / node.weight;
+    summary = node.amount / node.weight;
     return true;
   }
 
   DEVICE void add(u32, const Item&) const {}
-  template <class Lanes> DEVICE void summarise(const u8*, int) const {}
+  template <class Lanes> DEVICE void summarise(i64, const u8*, int) const {}
 
   // Proportional to the fall in squared error.
-  DEVICE f64 gain(int, i64 left_amount, i64 left_weight, i64 right_weight) const {
+  DEVICE f64 gain(i64 mean, int, i64 left_amount, i64 left_weight, i64 right_weight) const {
     const f64 excess = f64(left_amount - mean * left_weight);
     return excess * excess / f64(left_weight * right_weight);
   }
@@ -52,7 +50,8 @@ struct SquaredError {
     if (n_draws) return draw_targets(leaf, items, stream, values);
     const f64 first = y[items[leaf.begin].row];
     f64 excess = 0;
-    for (i32 i = leaf.begin + 1; i < leaf.end; ++i) excess = fma(y[items[i].row] - first, f64(items[i].weight), excess);
+    ROLLED for (i32 i = leaf.begin + 1; i < leaf.end; ++i)
+      excess = fma(y[items[i].row] - first, f64(items[i].weight), excess);
     values[0] = first + excess / leaf.weight;
   }
 
@@ -60,7 +59,7 @@ struct SquaredError {
   // Spreads the node's own range over all the bits that a sum leaves free.
   template <class Lanes> DEVICE bool rescale(Node& node, Item* items) const {
     f64 low = infinity(), high = -infinity();
-    for (i64 i : Lanes::range(node.begin, node.end)) {
+    ROLLED for (i64 i : Lanes::range(node.begin, node.end)) {
       low = smaller(low, y[items[i].row]);
       high = larger(high, y[items[i].row]);
     }
@@ -69,11 +68,13 @@ struct SquaredError {
     if (!(low < high)) return false;
     const f64 steps = f64(1LL << (62 - Bag::WEIGHT_BITS - bit_width(node.size())));
     i64 amount = 0;
-    for (i64 i : Lanes::range(node.begin, node.end)) {
+    ROLLED for (i64 i : Lanes::range(node.begin, node.end)) {
       const f64 share = smaller(1.0, (y[items[i].row] - low) / (high - low));
       amount += items[i].amount = i64(share * steps) * items[i].weight;
     }
-    node.amount = Lanes::sum(amount);
+    amount = Lanes::sum(amount);
+    if (Lanes::leader()) node.amount = amount;
+    Lanes::sync();
     return true;
   }
 
@@ -81,7 +82,7 @@ struct SquaredError {
   DEVICE void draw_targets(const Node& leaf, const Item* items, const Stream& stream, f64* values) const {
     i64 ahead = stream.below(leaf.index, leaf.weight);
     const Item* item = items + leaf.begin;
-    for (i64 draw = 0; draw < n_draws; ++draw, ahead += leaf.weight) {
+    ROLLED for (i64 draw = 0; draw < n_draws; ++draw, ahead += leaf.weight) {
       for (; ahead >= item->weight * n_draws; ++item) ahead -= item->weight * n_draws;
       values[draw] = y[item->row];
     }
@@ -96,7 +97,6 @@ struct Gini {
   u32* totals;   // by class
   i32* present;  // the node's classes
   i64* squares;  // for each cut, the sums of squared class weights on its left and on its right
-  int n_present = 0;
 
   // With the squad's own scratch.
   DEVICE Gini(Arena& arena, i64 classes)
@@ -106,21 +106,14 @@ struct Gini {
         present(arena.take_per_squad<i32>(classes)),
         squares(arena.take_per_squad<i64>(2 * MAX_BINS)) {}
 
-  DEVICE Gini of_first_squad() const {
-    Gini first = *this;
-    const i64 squad = Team::squad_index();
-    first.weights -= squad * n_classes * MAX_BINS, first.squares -= squad * 2 * MAX_BINS;
-    first.totals -= squad * n_classes, first.present -= squad * n_classes;
-    return first;
-  }
-
   DEVICE void clear() const { Squad::fill(weights, n_classes * MAX_BINS, 0u); }
   DEVICE void start_replicate(const i32* targets) { labels = targets; }
   DEVICE i64 first_amount(i64 row) const { return labels[row]; }
 
-  template <class Lanes> DEVICE bool start_node(const Node& node, const Item* items) {
+  // The summary is the number of classes present.
+  template <class Lanes> DEVICE bool start_node(const Node& node, const Item* items, i64& n_present) const {
     Lanes::fill(totals, n_classes, 0u);
-    for (i64 i : Lanes::range(node.begin, node.end)) Lanes::add(&totals[items[i].amount], items[i].weight);
+    ROLLED for (i64 i : Lanes::range(node.begin, node.end)) Lanes::add(&totals[items[i].amount], items[i].weight);
     Lanes::sync();
     n_present = Lanes::compact(
         n_classes, [&](i64 label) { return totals[label] > 0; }, [&](i64 label, i64 place) { present[place] = label; });
@@ -129,9 +122,9 @@ struct Gini {
 
   DEVICE void add(u32 bin, const Item& item) const { Team::add(&weights[item.amount * MAX_BINS + bin], item.weight); }
 
-  template <class Lanes> DEVICE void summarise(const u8* occupied, int n_occupied) const {
+  template <class Lanes> DEVICE void summarise(int n_present, const u8* occupied, int n_occupied) const {
     Lanes::fill(squares, 2 * n_occupied, 0LL);
-    for (int place = 0; place < n_present; ++place) {
+    ROLLED for (int place = 0; place < n_present; ++place) {
       u32* by_bin = weights + i64(present[place]) * MAX_BINS;
       const i64 total = totals[present[place]];
       Lanes::template prefix_sums<u32>(
@@ -145,14 +138,14 @@ struct Gini {
     }
   }
 
-  DEVICE f64 gain(int cut, i64, i64 left_weight, i64 right_weight) const {
+  DEVICE f64 gain(i64, int cut, i64, i64 left_weight, i64 right_weight) const {
     return f64(squares[2 * cut]) / f64(left_weight) + f64(squares[2 * cut + 1]) / f64(right_weight);
   }
 
   DEVICE i64 leaf_width() const { return n_classes; }
   DEVICE void write_leaf(const Node& leaf, const Item* items, const Stream&, f64* shares) const {
-    for (i32 i = leaf.begin; i < leaf.end; ++i) shares[items[i].amount] += items[i].weight;
-    for (i64 label = 0; label < n_classes; ++label)
+    ROLLED for (i32 i = leaf.begin; i < leaf.end; ++i) shares[items[i].amount] += items[i].weight;
+    ROLLED for (i64 label = 0; label < n_classes; ++label)
       shares[label] = leaf.weight ? shares[label] / leaf.weight : 1.0 / n_classes;
   }
 };

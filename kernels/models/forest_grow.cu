@@ -29,6 +29,7 @@ struct Tree {
   i64 max_items;
   Node* nodes;
   Fork* forks;
+  i32 *starts, n_subtrees, taken;  // the subtrees that squads share out
 
   DEVICE u32 slot(i32 position) const { return u32(position) / u32(settings.min_leaf); }
   DEVICE Node& node_at(i32 position) const { return nodes[slot(position)]; }
@@ -39,44 +40,85 @@ struct Tree {
   }
 };
 
-// Calls visit(i, bin of item i, whether i is in the node) with all lanes in step. The bins of
-// several steps are loaded first, so that no load waits for the stores of the step before it.
-template <class Lanes, class Visit>
-DEVICE void in_batches(const Node& node, const Item* items, const u8* column, Visit visit) {
-  i64 base = node.begin;
-  for (; base + BATCH * Lanes::size() <= node.end; base += BATCH * Lanes::size()) {
+// Calls visit(i, bin of item i, whether i < n) with all lanes in step. The bins of several steps are
+// loaded first, so that no load waits for the stores of the step before it.
+template <class Lanes, class Visit> DEVICE void in_batches(const Item* items, i64 n, const u8* column, Visit visit) {
+  i64 base = 0;
+  for (; ONE_LANE && base + BATCH <= n; base += BATCH) {
     u32 bins[BATCH];
-    const i64 first = base + Lanes::lane();
-    for (int step = 0; step < BATCH; ++step) bins[step] = column[items[first + step * Lanes::size()].row];
-    for (int step = 0; step < BATCH; ++step) visit(first + step * Lanes::size(), bins[step], true);
+    for (int step = 0; step < BATCH; ++step) bins[step] = column[items[base + step].row];
+    for (int step = 0; step < BATCH; ++step) visit(base + step, bins[step], true);
   }
-  for (; base < node.end; base += Lanes::size()) {
+  ROLLED for (; base < n; base += Lanes::size()) {
     const i64 i = base + Lanes::lane();
-    visit(i, i < node.end ? column[items[i].row] : 0, i < node.end);
+    visit(i, i < n ? column[items[i].row] : 0, i < n);
   }
 }
 
-// Splits nodes with the lanes of a team or of a squad.
-template <class Lanes, class Criterion> struct Splitter {
-  const Tree& tree;
+// What a squad splits nodes with. The whole team uses its first squad's.
+template <class Criterion> struct Tools {
   Criterion criterion;
   Histogram histogram;
   i32* features;
+};
+
+// Fills the histogram, and returns the number of occupied bins.
+template <class Lanes, bool marked, class Criterion>
+OUTLINED int count_rows(const Item* items, i64 n, const u8* column, int n_bins, const Tools<Criterion>& tools) {
+  const Histogram histogram = tools.histogram;  // copies, which no store can alias
+  const Criterion criterion = tools.criterion;
+  in_batches<Lanes>(items, n, column, [&](i64 i, u32 bin, bool inside) {
+    if (!inside) return;
+    histogram.add<marked>(bin, items[i]);
+    criterion.add(bin, items[i]);
+  });
+  return histogram.list_occupied<Lanes, marked>(n_bins);
+}
+
+// Moves n items, those that go right from the end backwards. Returns the totals of those that go left.
+template <class Lanes>
+OUTLINED Totals partition_items(const Item* items, i64 n, const u8* column, u32 last_left, Item* moved) {
+  Totals left{};
+  i64 n_left = 0;
+  in_batches<Lanes>(items, n, column, [&](i64 i, u32 bin, bool inside) {
+    const bool goes_left = inside && bin <= last_left;
+    const Scan<int> lefts = Lanes::count(goes_left);
+    const i64 left_mask = -i64(goes_left);
+    if (inside) {
+      const Item item = items[i];
+      moved[n_left + lefts.before + ((n - 1 - i) & ~left_mask)] = item;
+      left.amount += item.amount & left_mask, left.tally += item.weight & left_mask;
+    }
+    n_left += lefts.total;
+  });
+  const i64 amount = Lanes::sum(left.amount);
+  return {amount, u64(n_left) << 32 | Lanes::sum(u32(left.tally))};
+}
+
+// Splits nodes with the lanes of a team or of a squad. It refers to fast scratch for all that lanes have
+// in common, which would take over fifty of each lane's registers on a GPU.
+template <class Lanes, class Criterion> struct Splitter {
+  const Tree& tree;
+  const Tools<Criterion>& tools;
 
   // Replaces the node by its children, or returns false if it is a leaf.
-  DEVICE bool split(Node node) {
-    if (!tree.may_split(node) || !criterion.template start_node<Lanes>(node, tree.items_at(node.depth))) return false;
-    const Cut cut = best_cut(node);
+  DEVICE bool split(Node& node) const {
+    i64 summary = 0;
+    if (!tree.may_split(node)) return false;
+    if (!tools.criterion.template start_node<Lanes>(node, tree.items_at(node.depth), summary)) return false;
+    u32 constant = node.constant_features;
+    const Cut cut = best_cut(node, summary, constant);
     if (!cut.merit) return false;
     const u32 test = cut.feature << BIN_BITS | last_left_bin(cut);
-    Node left = partition(node, cut);
-    left.index = 2 * tree.slot(left.end) - 1;
+    const Totals left = partition_items<Lanes>(tree.items_at(node.depth) + node.begin, node.size(),
+                                               tree.column(cut.feature), cut.below,
+                                               tree.items_at(node.depth + 1) + node.begin);
     if (Lanes::leader()) {
-      tree.forks[node.index] = {u32(left.index), test};
-      tree.node_at(left.begin) = left;
-      tree.node_at(left.end) = {
-          node.amount - left.amount, node.weight - left.weight, left.end, node.end, left.index + 1, left.depth,
-          node.constant_features};
+      const i32 middle = node.begin + left.rows(), index = 2 * tree.slot(middle) - 1, depth = node.depth + 1;
+      tree.forks[node.index] = {u32(index), test};
+      const u32 right_weight = node.weight - left.weight();
+      tree.node_at(middle) = {node.amount - left.amount, right_weight, middle, node.end, index + 1, depth, constant};
+      node = {left.amount, left.weight(), node.begin, middle, index, depth, constant};
     }
     Lanes::sync();
     return true;
@@ -84,10 +126,11 @@ template <class Lanes, class Criterion> struct Splitter {
 
  private:
   // As in scikit-learn, the search goes past max_features only until it meets a feature that varies.
-  DEVICE Cut best_cut(Node& node) {
+  DEVICE Cut best_cut(const Node& node, i64 summary, u32& constant) const {
+    i32* features = tools.features;
     const i32 n_features = tree.settings.n_features;
     const Stream stream = tree.stream.part(i64(node.begin) << 32 | node.end);
-    for (i64 feature : Lanes::range(n_features)) features[feature] = feature;
+    ROLLED for (i64 feature : Lanes::range(n_features)) features[feature] = feature;
     Lanes::sync();
     Cut best{};
     bool varied = false;
@@ -97,64 +140,63 @@ template <class Lanes, class Criterion> struct Splitter {
       if (Lanes::leader()) features[pick] = features[drawn];
       Lanes::sync();
       const u32 bit = feature < 32 ? 1u << feature : 0;
-      if (node.constant_features & bit) continue;
-      const int n_occupied = tree.n_bins[feature] > 2 ? count_rows(node, feature) : count_pair(node, feature);
-      node.constant_features |= n_occupied > 1 ? 0 : bit;
+      if (constant & bit) continue;
+      const int n_occupied = count_feature(node, feature);
+      constant |= n_occupied > 1 ? 0 : bit;
       varied |= n_occupied > 1;
-      const u64 ranked = best_ranked_cut(node, n_occupied);
+      const u64 ranked = best_ranked_cut(node, summary, n_occupied);
       if (ranked >> BIN_BITS > best.merit) {
-        const u8* pair = histogram.occupied + u8(~ranked);
+        const u8* pair = tools.histogram.occupied + u8(~ranked);
         best = {ranked >> BIN_BITS, feature, pair[0], pair[1]};
       }
     }
     return best;
   }
 
-  DEVICE int count_rows(const Node& node, i32 feature) const {
-    const Item* items = tree.items_at(node.depth);
-    const u8* column = tree.column(feature);
-    in_batches<Lanes>(node, items, column, [&](i64 i, u32 bin, bool inside) {
-      if (!inside) return;
-      const Item item = items[i];
-      histogram.add(bin, item);
-      criterion.add(bin, item);
-    });
-    return histogram.template list_occupied<Lanes>(tree.n_bins[feature]);
+  DEVICE int count_feature(const Node& node, i32 feature) const {
+    const int n_bins = tree.n_bins[feature];
+    if (n_bins <= 2) return count_pair(node, feature);
+    const Item* items = tree.items_at(node.depth) + node.begin;
+    if (ONE_LANE && node.size() < 2 * n_bins)
+      return count_rows<Lanes, ONE_LANE>(items, node.size(), tree.column(feature), n_bins, tools);
+    return count_rows<Lanes, false>(items, node.size(), tree.column(feature), n_bins, tools);
   }
 
   // Two bins are summed in registers, because updates of one word in memory wait for each other.
-  DEVICE int count_pair(const Node& node, i32 feature) const {
+  OUTLINED int count_pair(const Node& node, i32 feature) const {
     const Item* items = tree.items_at(node.depth);
     const u8* column = tree.column(feature);
     Totals ones{};
-    for (i64 i : Lanes::range(node.begin, node.end)) {
+    ROLLED for (i64 i : Lanes::range(node.begin, node.end)) {
       const Item item = items[i];
       const i64 bin = column[item.row];
       ones = {ones.amount + (item.amount & -bin), ones.tally + (item.tally() & -bin)};
-      criterion.add(bin, item);
+      tools.criterion.add(bin, item);
     }
     ones.amount = Lanes::sum(ones.amount);
     ones.tally = Lanes::sum(ones.tally);
     const u64 tally = u64(node.size()) << 32 | node.weight;
-    return histogram.template set_pair<Lanes>({node.amount - ones.amount, tally - ones.tally}, ones);
+    return tools.histogram.template set_pair<Lanes>({node.amount - ones.amount, tally - ones.tally}, ones);
   }
 
   // Empties the histogram. Returns merit << BIN_BITS | ~cut, so that the first of equal cuts wins.
-  DEVICE u64 best_ranked_cut(const Node& node, int n_occupied) const {
-    criterion.template summarise<Lanes>(histogram.occupied, n_occupied);
-    const u32 min_leaf = tree.settings.min_leaf, spare_rows = node.size() - 2 * min_leaf;
+  OUTLINED u64 best_ranked_cut(const Node& node, i64 summary, int n_occupied) const {
+    const Histogram histogram = tools.histogram;
+    const Criterion criterion = tools.criterion;
+    criterion.template summarise<Lanes>(summary, histogram.occupied, n_occupied);
+    const u32 min_leaf = tree.settings.min_leaf, spare_rows = node.size() - 2 * min_leaf, weight = node.weight;
     Totals carried{};
     u64 best = 0;
-    for (int base = 0; base < n_occupied; base += Lanes::size()) {
+    ROLLED for (int base = 0; base < n_occupied; base += Lanes::size()) {
       const int cut = base + Lanes::lane();
       const Totals own = cut < n_occupied ? histogram.take(histogram.occupied[cut]) : Totals{};
       const Scan<i64> amounts = Lanes::scan(own.amount);
       const Scan<u64> tallies = Lanes::scan(own.tally);
       const Totals left{carried.amount + amounts.before + own.amount, carried.tally + tallies.before + own.tally};
       carried = {carried.amount + amounts.total, carried.tally + tallies.total};
-      if (left.rows() - min_leaf > spare_rows) continue;
-      const f64 gain = criterion.gain(cut, left.amount, left.weight(), node.weight - left.weight());
-      best = larger(best, (bit_cast<u64>(gain) | 1ULL << 63 | (MAX_BINS - 1)) - cut);
+      const u64 allowed = -u64(left.rows() - min_leaf <= spare_rows);
+      const f64 gain = criterion.gain(summary, cut, left.amount, left.weight(), weight - left.weight());
+      best = larger(best, ((bit_cast<u64>(gain) | 1ULL << 63 | (MAX_BINS - 1)) - cut) & allowed);
     }
     return Lanes::max(best);
   }
@@ -164,74 +206,54 @@ template <class Lanes, class Criterion> struct Splitter {
     const f64* edges = tree.first_edges.values + i64(cut.feature) * tree.first_edges.size;
     const f64 ends = edges[cut.below] + edges[cut.above - 1];
     i32 passed = 0;
-    for (i64 edge : Lanes::range(cut.below, cut.above - 1)) passed += edges[edge] + edges[edge + 1] < ends;
+    ROLLED for (i64 edge : Lanes::range(cut.below, cut.above - 1)) passed += edges[edge] + edges[edge + 1] < ends;
     return cut.below + Lanes::sum(passed);
-  }
-
-  // Moves the items to the other buffer, the right child's from the end backwards. Returns the left child.
-  DEVICE Node partition(const Node& node, const Cut& cut) const {
-    const Item* items = tree.items_at(node.depth);
-    Item* moved = tree.items_at(node.depth + 1);
-    const u8* column = tree.column(cut.feature);
-    i64 amount = 0, middle = node.begin;
-    u32 weight = 0;
-    in_batches<Lanes>(node, items, column, [&](i64 i, i32 bin, bool inside) {
-      const Item item = inside ? items[i] : Item{};
-      const bool goes_left = inside && bin <= cut.below;
-      const Scan<int> lefts = Lanes::count(goes_left);
-      const i64 left_mask = -i64(goes_left);
-      if (inside) moved[middle + lefts.before + ((node.end - 1 - i) & ~left_mask)] = item;
-      middle += lefts.total;
-      amount += item.amount & left_mask;
-      weight += item.weight & left_mask;
-    });
-    amount = Lanes::sum(amount);
-    return {amount, Lanes::sum(weight), node.begin, i32(middle), 0, node.depth + 1, node.constant_features};
   }
 };
 
 // Fills the bag, and makes it the root and the only node. Returns its size.
-template <class Criterion> DEVICE i32 plant(const Tree& tree, const Bag& bag, const Criterion& criterion, i64 n_slots) {
-  // Rows outside the bag go to a spare item, which spares a branch that cannot be predicted.
+template <class Criterion>
+OUTLINED i32 plant(const Tree& tree, const Bag& bag, const Criterion& criterion, i64 n_slots) {
+  // One lane writes every row, and the next one over it if it is not in the bag: that branch cannot be predicted.
   const i32 n_items = Team::prefix_sums<i32>(
       tree.n_rows, [&](i64 row) { return bag.has(row); },
-      [&](i64 row, i64 place) { tree.items[place + ((tree.max_items - place) & -i64(!bag.has(row)))].row = row; });
+      [&](i64 row, i64 place) {
+        if (ONE_LANE || bag.has(row)) tree.items[place].row = row;
+      });
   u32 weight = 0;
   i64 amount = 0;
-  for (i64 i : Team::range(n_items)) {
+  ROLLED for (i64 i : Team::range(n_items)) {
     Item& item = tree.items[i];
     weight += item.weight = bag.weight(item.row);
     amount += item.amount = criterion.first_amount(item.row);
   }
   amount = Team::sum(amount);
   const Node root{amount, Team::sum(weight), 0, n_items, 0, 0, 0};
-  for (i64 slot : Team::range(n_slots)) tree.nodes[slot] = slot ? Node{} : root;
+  ROLLED for (i64 slot : Team::range(n_slots)) tree.nodes[slot] = slot ? Node{} : root;
   Team::sync();
   return n_items;
 }
 
-// Splits the large nodes, and lists where the small ones begin. Returns their number.
-template <class Splitter> DEVICE i32 grow_crown(Splitter splitter, i32 n_items, i32* starts) {
-  i32 n_subtrees = 0;
+// Splits the large nodes, and lists where the small ones begin.
+template <class Splitter> DEVICE void grow_crown(Splitter splitter, Tree& tree, i32 n_items) {
   for (i32 at = 0; at < n_items;) {
-    const Node node = splitter.tree.node_at(at);
+    Node& node = tree.node_at(at);
     if (node.size() <= TEAM_NODE_ROWS_PER_LANE * Team::size()) {
-      if (Team::leader()) starts[n_subtrees] = at;
-      ++n_subtrees;
+      if (Team::leader()) tree.starts[tree.n_subtrees++] = at;
     } else if (splitter.split(node)) {
       continue;
     }
     at = node.end;
   }
-  return n_subtrees;
+  Team::sync();
 }
 
-template <class Splitter> DEVICE void grow_subtrees(Splitter splitter, const i32* starts, i32 n_subtrees, i32* taken) {
+template <class Splitter> DEVICE void grow_subtrees(Splitter splitter, Tree& tree) {
   while (true) {
-    const i32 subtree = Squad::broadcast(Squad::leader() ? Team::add(taken, 1) : 0);
-    if (subtree >= n_subtrees) return;
-    for (i32 at = starts[subtree], end = splitter.tree.node_at(at).end; at < end;) {
-      const Node node = splitter.tree.node_at(at);
+    const i32 subtree = Squad::broadcast(Squad::leader() ? Team::add(&tree.taken, 1) : 0);
+    if (subtree >= tree.n_subtrees) return;
+    for (i32 at = tree.starts[subtree], end = tree.node_at(at).end; at < end;) {
+      Node& node = tree.node_at(at);
       if (!splitter.split(node)) at = node.end;
     }
   }
@@ -250,60 +272,75 @@ struct Forests {
   const i64* slot_offsets;
   u64* forks;
   f64* leaves;
+
+  // Makes `tree` the task's, but for its scratch.
+  DEVICE void aim(Tree& tree, i64 task) const {
+    const i64 replicate = task / n_trees, n_features = settings.n_features;
+    tree.settings = settings;
+    tree.n_subtrees = tree.taken = 0;
+    tree.stream = Stream(seed, first_replicate + replicate).part(task % n_trees);
+    tree.bins = bins + offsets[replicate] * n_features;
+    tree.n_bins = n_bins + replicate * n_features;
+    tree.first_edges = Edges(edges, edge_offsets, replicate, n_features, 0);
+    tree.n_rows = segment(offsets, replicate).size();
+    tree.forks = (Fork*)forks + 2 * slot_offsets[task];
+  }
 };
 
-struct GrowthScratch {
-  i64 max_items;
+template <class Criterion> struct GrowthScratch {
+  Tree* tree;
+  Tools<Criterion>* tools;
   Histogram histogram;
-  i32 *features, *taken, *starts;
+  i32 *features, *starts;
+  i64 max_items;
   Item* items;
   Node* nodes;
 
   DEVICE GrowthScratch(Arena& fast, Arena& slow, i64 n_features, i64 max_slots, i64 min_leaf)
-      : max_items((max_slots + 1) * min_leaf),
+      : tree(fast.take<Tree>(1)),
+        tools(fast.take_per_squad<Tools<Criterion>>(1, 0)),
         histogram(fast),
-        features(fast.take_per_squad<i32>(n_features, 0)),
-        taken(fast.take<i32>(1)),
+        features(fast.take_per_squad<i32>(n_features)),
         starts(slow.take<i32>(max_slots)),
+        max_items((max_slots + 1) * min_leaf),
         items(slow.take<Item>(2 * max_items)),
         nodes(slow.take<Node>(max_slots)) {}
 };
 
-// The whole team works with the scratch of its first squad.
+template <class Criterion>
+DEVICE void write_leaves(const Tree& tree, const Criterion& criterion, i64 n_slots, f64* leaves) {
+  ROLLED for (i64 slot : Team::range(n_slots)) {
+    const Node leaf = tree.nodes[slot];
+    if (slot && !leaf.size()) continue;
+    tree.forks[leaf.index] = Fork::leaf(leaf.index);
+    f64* values = leaves + leaf.index / 2 * criterion.leaf_width();
+    criterion.write_leaf(leaf, tree.items_at(leaf.depth), tree.stream, values);
+  }
+}
+
 template <class Criterion, class Target>
-DEVICE void grow_forests(const Team& team, const Forests& all, const Target* targets, Criterion own,
-                         const GrowthScratch& scratch) {
-  const i64 n_features = all.settings.n_features;
-  Criterion shared = own.of_first_squad();
+DEVICE void grow_forests(const Team& team, const Forests& all, const Target* targets, const Criterion& criterion,
+                         const GrowthScratch<Criterion>& scratch) {
+  Tree& tree = *scratch.tree;
+  Tools<Criterion> &shared = scratch.tools[0], &own = scratch.tools[team.squad_index()];
+  if (Squad::leader()) own = {criterion, scratch.histogram, scratch.features};
+  if (team.leader()) {
+    tree.items = scratch.items, tree.max_items = scratch.max_items;
+    tree.nodes = scratch.nodes, tree.starts = scratch.starts;
+  }
   scratch.histogram.clear();
 
   for (i64 task : team.tasks()) {
-    const i64 replicate = task / all.n_trees;
-    const Span rows = segment(all.offsets, replicate), slots = segment(all.slot_offsets, task);
-    const Stream stream = Stream(all.seed, all.first_replicate + replicate).part(task % all.n_trees);
-    const Tree tree{all.settings, stream, all.bins + rows.begin * n_features, all.n_bins + replicate * n_features,
-                    Edges(all.edges, all.edge_offsets, replicate, n_features, 0), rows.size(), scratch.items,
-                    scratch.max_items, scratch.nodes, (Fork*)all.forks + 2 * slots.begin};
-    shared.start_replicate(targets + rows.begin);
-    own.start_replicate(targets + rows.begin);
-    if (team.leader()) *scratch.taken = 0;
-
-    const i32 n_items = plant(tree, Bag(stream, rows.size(), all.bootstrap), shared, slots.size());
-    const Splitter<Team, Criterion> together{tree, shared, scratch.histogram.of_first_squad(), scratch.features};
-    const i32 n_subtrees = grow_crown(together, n_items, scratch.starts);
+    if (team.leader()) all.aim(tree, task);
+    if (Squad::leader()) own.criterion.start_replicate(targets + all.offsets[task / all.n_trees]);
     team.sync();
-    i32* own_features = scratch.features + team.squad_index() * n_features;
-    const Splitter<Squad, Criterion> apart{tree, own, scratch.histogram, own_features};
-    grow_subtrees(apart, scratch.starts, n_subtrees, scratch.taken);
+    const Bag bag(tree.stream, tree.n_rows, all.bootstrap);
+    const i32 n_items = plant(tree, bag, shared.criterion, segment(all.slot_offsets, task).size());
+    grow_crown(Splitter<Team, Criterion>{tree, shared}, tree, n_items);
+    grow_subtrees(Splitter<Squad, Criterion>{tree, own}, tree);
     team.sync();
-
-    for (i64 slot : team.range(slots.size())) {
-      const Node leaf = tree.nodes[slot];
-      if (slot && !leaf.size()) continue;
-      tree.forks[leaf.index] = Fork::leaf(leaf.index);
-      f64* values = all.leaves + (slots.begin + leaf.index / 2) * own.leaf_width();
-      own.write_leaf(leaf, tree.items_at(leaf.depth), stream, values);
-    }
+    const Span slots = segment(all.slot_offsets, task);
+    write_leaves(tree, own.criterion, slots.size(), all.leaves + slots.begin * own.criterion.leaf_width());
   }
 }
 
@@ -321,21 +358,22 @@ KERNEL(count_slots, const i64* offsets, i64 n_trees, i64 min_leaf, i64 bootstrap
 }
 
 // Regression trees. `leaves` arrives filled with zeros.
-KERNEL(grow_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets, const f64* edges,
-       i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap, u64 seed,
-       i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves, const f64* y,
-       i64 n_draws) {
-  SCRATCH(const GrowthScratch scratch(fast, slow, n_features, max_slots, min_leaf));
+LEAN_KERNEL(grow_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
+       const f64* edges, i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap,
+       u64 seed, i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves,
+       const f64* y, i64 n_draws) {
+  SCRATCH(const GrowthScratch<SquaredError> scratch(fast, slow, n_features, max_slots, min_leaf));
   const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
                     n_trees, bootstrap, seed, first_replicate, slot_offsets, forks, leaves};
   grow_forests(team, all, y, SquaredError{y, n_draws}, scratch);
 }
 
-KERNEL(grow_class_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
+LEAN_KERNEL(grow_class_trees, const i64* offsets, const u8* bins, const i32* n_bins, const i64* edge_offsets,
        const f64* edges, i64 n_features, i64 max_features, i64 min_leaf, i64 max_depth, i64 n_trees, i64 bootstrap,
        u64 seed, i64 first_replicate, i64 max_slots, const i64* slot_offsets, u64* forks, f64* leaves,
        const i32* labels, i64 n_classes) {
-  SCRATCH(const GrowthScratch scratch(fast, slow, n_features, max_slots, min_leaf); const Gini gini(fast, n_classes));
+  SCRATCH(const GrowthScratch<Gini> scratch(fast, slow, n_features, max_slots, min_leaf);
+          const Gini gini(fast, n_classes));
   const Forests all{offsets, bins, n_bins, edge_offsets, edges, {n_features, max_features, min_leaf, max_depth},
                     n_trees, bootstrap, seed, first_replicate, slot_offsets, forks, leaves};
   gini.clear();

@@ -1,6 +1,7 @@
 // The integer histogram of one feature over one node's rows.
 #pragma once
 #include "models/forest.h"
+#include "primitives/vectors.h"
 
 // A row of a tree's bag. `amount` is its weighted target in fixed point, or its class.
 struct alignas(16) Item {
@@ -43,23 +44,17 @@ struct Histogram {
         marks(fast.take_per_squad<u8>(MAX_BINS)),
         occupied(fast.take_per_squad<u8>(MAX_BINS)) {}
 
-  DEVICE Histogram of_first_squad() const {
-    Histogram first = *this;
-    const int before = Team::squad_index() * MAX_BINS;
-    first.bins -= before, first.marks -= before, first.occupied -= before;
-    return first;
-  }
-
   DEVICE void clear() const {
     Squad::fill(bins, MAX_BINS, Totals{});
     Squad::fill(marks, MAX_BINS, u8(0));
   }
 
-  DEVICE void add(u32 bin, const Item& item) const {
-    if (ONE_LANE) {
-      bins[bin].amount += item.amount;
-      bins[bin].tally += item.tally();
-      marks[bin] = 1;
+  // Marks help one lane to find the bins of a few rows.
+  template <bool marked, class Word = u64> DEVICE void add(u32 bin, const Item& item) const {
+    if constexpr (ONE_LANE) {
+      typedef typename Entries<Word, 2>::Type Both;
+      *(Both*)&bins[bin] += (*(const Both*)&item & Both{~0ULL, ~0u}) | Both{0, 1ULL << 32};
+      if (marked) marks[bin] = 1;
       return;
     }
     // Shared memory adds 32-bit words natively, but 64-bit words by a loop that retries.
@@ -89,8 +84,8 @@ struct Histogram {
   }
 
   // Fills `occupied` and returns its length. One lane does eight bins a step, without a branch.
-  template <class Lanes> DEVICE int list_occupied(int n_bins) const {
-    if constexpr (ONE_LANE) {
+  template <class Lanes, bool marked> DEVICE int list_occupied(int n_bins) const {
+    if constexpr (marked) {
       static constexpr BitPositions POSITIONS = bit_positions<8>();
       int count = 0;
       for (int first = 0; first < n_bins; first += 8) {
@@ -102,6 +97,10 @@ struct Histogram {
         memcpy(occupied + count, &listed, 8);
         count += popcount(byte);
       }
+      return count;
+    } else if (ONE_LANE) {
+      int count = 0;
+      for (int bin = 0; bin < n_bins; ++bin) occupied[count] = bin, count += bins[bin].tally != 0;
       return count;
     } else {
       Lanes::sync();

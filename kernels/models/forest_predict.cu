@@ -5,95 +5,133 @@
 #include "models/forest.h"
 #include "primitives/select.h"
 
-// As many rows as bins, so a fork's test without its threshold is the offset of its feature.
-constexpr int TILE_ROWS = MAX_BINS;
+// A tile's bins lie in strips of as many rows as there are bins, feature by feature. So a fork's test
+// without its threshold is the offset of its feature.
+constexpr int STRIP_ROWS = MAX_BINS;
 
-// Calls visit(row, leaf slot) for each row of a tile. One lane hides the latency of its loads by
-// following several rows at a time; rows past the last one follow whatever the tile holds.
-template <class Visit> DEVICE void descend(const Fork* forks, const u8* tile, int n_rows, Visit visit) {
-  constexpr int TOGETHER = ONE_LANE ? 8 : 1;
-  for (int first = Team::lane() * TOGETHER; first < n_rows; first += Team::size() * TOGETHER) {
-    const u8* bins = tile + first;
-    const auto child = [&](u32 node, int row) {
-      const Fork fork = forks[node];
-      return fork.left + (bins[u64(fork.test & ~(MAX_BINS - 1)) + row] > u8(fork.test));
-    };
-    u32 nodes[TOGETHER] = {};
-    for (u32 moved = 1; moved;) {
-      moved = 0;
-      for (int row = 0; row < TOGETHER; ++row) nodes[row] = child(nodes[row], row);
-      for (int row = 0; row < TOGETHER; ++row) nodes[row] = child(nodes[row], row);
-      for (int row = 0; row < TOGETHER; ++row) moved |= forks[nodes[row]].left ^ nodes[row];
-    }
-    for (int row = 0; row < TOGETHER; ++row)
-      if (first + row < n_rows) visit(first + row, nodes[row] / 2);
+// A tile's bins, and where its rows have come to in one tree.
+struct Descents {
+  struct Walker {
+    u32 row, node;
+  };
+  i64 strip_bins;
+  u8* bins;
+  u32* nodes;
+  Walker* walkers;
+
+  // Even a leaf reads a bin, of the first feature.
+  DEVICE Descents(Arena& fast, i64 tile_rows, i64 n_features)
+      : strip_bins(larger(n_features, 1LL) * STRIP_ROWS),
+        bins(fast.take<u8>(tile_rows / STRIP_ROWS * strip_bins)),
+        nodes(fast.take<u32>(STRIP_ROWS)),
+        walkers(fast.take<Walker>(STRIP_ROWS)) {}
+
+  DEVICE static u32 child(const Fork* forks, u32 node, const u8* own_bins) {
+    const Fork fork = forks[node];
+    return fork.left + (own_bins[fork.test & ~(MAX_BINS - 1)] > u8(fork.test));
   }
-}
+
+  // One lane takes all the rows of a strip a few levels at a time, so that their loads overlap and no
+  // branch depends on a depth.
+  OUTLINED static void descend_together(const Fork* forks, const u8* strip, u32 n_rows, Walker* walkers, u32* nodes) {
+    constexpr int LEVELS = 4;
+    for (u32 row = 0; row < n_rows; ++row) walkers[row] = {row, 0};
+    for (u32 left = n_rows, kept; left; left = kept) {
+      kept = 0;
+      for (int level = 1; level < LEVELS; ++level)
+        for (u32 i = 0; i < left; ++i) walkers[i].node = child(forks, walkers[i].node, strip + walkers[i].row);
+      for (u32 i = 0; i < left; ++i) {
+        const Walker walker = walkers[i];
+        const u32 node = nodes[walker.row] = child(forks, walker.node, strip + walker.row);
+        walkers[kept] = {walker.row, node};
+        kept += node != walker.node;
+      }
+    }
+  }
+
+  // Calls visit(row, leaf slot) for each row of the tile.
+  template <class Visit> DEVICE void descend(const Fork* forks, i64 n_rows, Visit visit) const {
+    for (i64 first = 0; first < n_rows; first += STRIP_ROWS) {
+      const u8* strip = bins + first / STRIP_ROWS * strip_bins;
+      const i64 size = smaller<i64>(STRIP_ROWS, n_rows - first);
+      if (ONE_LANE) descend_together(forks, strip, size, walkers, nodes);
+      for (i64 row : Team::range(size)) {
+        u32 node = ONE_LANE ? nodes[row] : 0;
+        for (u32 last = ~0u; !ONE_LANE && node != last;) last = node, node = child(forks, node, strip + row);
+        visit(first + row, node / 2);
+      }
+    }
+  }
+};
 
 struct Tile {
-  i64 replicate, first_row;
-  int n_rows;
+  i64 replicate, first_row, n_rows;
 
-  DEVICE Tile(const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 task)
+  DEVICE Tile(const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows, i64 task)
       : replicate(segment_of(tile_offsets, n_replicates, task)),
-        first_row(offsets[replicate] + (task - tile_offsets[replicate]) * TILE_ROWS),
-        n_rows(smaller<i64>(offsets[replicate + 1] - first_row, TILE_ROWS)) {}
+        first_row(offsets[replicate] + (task - tile_offsets[replicate]) * tile_rows),
+        n_rows(smaller(offsets[replicate + 1] - first_row, tile_rows)) {}
 
-  DEVICE void bin(const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, u8* bins) const {
-    for (i64 feature = 0; feature < n_features; ++feature) {
-      const Edges own(edges, edge_offsets, replicate, n_features, feature);
-      for (i64 row : Team::range(n_rows))
-        bins[feature * TILE_ROWS + row] = own.bin_of(features[(first_row + row) * n_features + feature]);
+  DEVICE void bin(const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges,
+                  const Descents& into) const {
+    for (i64 first = 0; first < n_rows; first += STRIP_ROWS) {
+      u8* strip = into.bins + first / STRIP_ROWS * into.strip_bins;
+      const i64 size = smaller<i64>(STRIP_ROWS, n_rows - first);
+      const f64* rows = features + (first_row + first) * n_features;
+      for (i64 row : Team::range(n_features ? 0 : STRIP_ROWS)) strip[row] = 0;
+      for (i64 feature = 0; feature < n_features; ++feature)
+        Edges(edges, edge_offsets, replicate, n_features, feature)
+            .bin_all(rows + feature, n_features, size, strip + feature * STRIP_ROWS);
     }
     Team::sync();
   }
 };
 
-// Even a leaf reads a bin, of the first feature.
-DEVICE i64 tile_bins(i64 n_features) { return larger(n_features, 1LL) * TILE_ROWS; }
-
 // The mean of each row's leaves, which hold `width` values each.
-KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
-       i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
-       const u64* forks, const f64* leaves, i64 width, f64* means) {
-  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features)); f64* sums = fast.take<f64>(TILE_ROWS * width));
-  team.fill(bins, tile_bins(n_features), u8(0));
+KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
+       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, f64* means) {
+  SCRATCH(const Descents descents(fast, tile_rows, n_features); f64* sums = fast.take<f64>(tile_rows * width));
   for (i64 task : team.tasks()) {
-    const Tile tile(offsets, tile_offsets, n_replicates, task);
+    const Tile tile(offsets, tile_offsets, n_replicates, tile_rows, task);
     team.fill(sums, tile.n_rows * width, 0.0);
-    tile.bin(features, n_features, edge_offsets, edges, bins);
+    tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree) {
       const i64 first_slot = slot_offsets[tile.replicate * n_trees + tree];
-      descend((const Fork*)forks + 2 * first_slot, bins, tile.n_rows, [&](int row, i64 slot) {
-        const f64* values = leaves + (first_slot + slot) * width;
-        sums[row] += values[0];
-        for (i64 column = 1; column < width; ++column) sums[column * tile.n_rows + row] += values[column];
-      });
+      const Fork* own = (const Fork*)forks + 2 * first_slot;
+      if (width == 1)
+        descents.descend(own, tile.n_rows, [&](i64 row, i64 slot) { sums[row] += leaves[first_slot + slot]; });
+      else
+        descents.descend(own, tile.n_rows, [&](i64 row, i64 slot) {
+          for (i64 column = 0; column < width; ++column)
+            sums[column * tile.n_rows + row] += leaves[(first_slot + slot) * width + column];
+        });
     }
     team.sync();
-    for (i64 i : team.range(tile.n_rows * width))
-      means[tile.first_row * width + i] = sums[i % width * tile.n_rows + i / width] / n_trees;
+    for (i64 column = 0; column < width; ++column)
+      for (i64 row : team.range(tile.n_rows))
+        means[(tile.first_row + row) * width + column] = sums[column * tile.n_rows + row] / n_trees;
   }
 }
 
 // For each training row, the mean over the trees whose bag lacks it, or over all if there is none.
-KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
-       i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
-       const u64* forks, const f64* leaves, i64 bootstrap, u64 seed, i64 first_replicate, f64* means) {
-  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features));
-          f64* sums = fast.take<f64>(2 * TILE_ROWS);  // out of the bag, in it
-          i32* n_in_bag = fast.take<i32>(TILE_ROWS));
-  team.fill(bins, tile_bins(n_features), u8(0));
+KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
+       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       const i64* slot_offsets, const u64* forks, const f64* leaves, i64 bootstrap, u64 seed, i64 first_replicate,
+       f64* means) {
+  SCRATCH(const Descents descents(fast, tile_rows, n_features);
+          f64* sums = fast.take<f64>(2 * tile_rows);  // out of the bag, in it
+          i32* n_in_bag = fast.take<i32>(tile_rows));
   for (i64 task : team.tasks()) {
-    const Tile tile(offsets, tile_offsets, n_replicates, task);
+    const Tile tile(offsets, tile_offsets, n_replicates, tile_rows, task);
     const Span rows = segment(offsets, tile.replicate);
-    team.fill(sums, 2 * TILE_ROWS, 0.0);
-    team.fill(n_in_bag, TILE_ROWS, 0);
-    tile.bin(features, n_features, edge_offsets, edges, bins);
+    team.fill(sums, 2 * tile.n_rows, 0.0);
+    team.fill(n_in_bag, tile.n_rows, 0);
+    tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree) {
       const i64 first_slot = slot_offsets[tile.replicate * n_trees + tree];
       const Bag bag(Stream(seed, first_replicate + tile.replicate).part(tree), rows.size(), bootstrap);
-      descend((const Fork*)forks + 2 * first_slot, bins, tile.n_rows, [&](int row, i64 slot) {
+      descents.descend((const Fork*)forks + 2 * first_slot, tile.n_rows, [&](i64 row, i64 slot) {
         const bool in_bag = bag.has(tile.first_row - rows.begin + row);
         sums[2 * row + in_bag] += leaves[first_slot + slot];
         n_in_bag[row] += in_bag;
@@ -108,30 +146,35 @@ KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_re
 }
 
 // The targets of the given 0-based ranks among the `width` draws of each of a row's leaves.
-KERNEL(select_from_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, const f64* features,
-       i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees, const i64* slot_offsets,
-       const u64* forks, const f64* leaves, i64 width, const i64* ranks, i64 n_ranks, f64* quantiles) {
-  SCRATCH(u8* bins = fast.take<u8>(tile_bins(n_features)); const i64 n_keys = n_trees * width;
+KERNEL(select_from_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
+       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, const i64* ranks, i64 n_ranks,
+       f64* quantiles) {
+  SCRATCH(const Descents descents(fast, tile_rows, n_features); const i64 n_keys = n_trees * width;
           u32* counts = fast.take_per_squad<u32>(SELECT_BINS); u64* keys = fast.take_per_squad<u64>(n_keys);
-          u32* slots = slow.take<u32>(TILE_ROWS * n_trees));
-  team.fill(bins, tile_bins(n_features), u8(0));
+          u32* slots = slow.take<u32>(tile_rows * n_trees));
   for (i64 task : team.tasks()) {
-    const Tile tile(offsets, tile_offsets, n_replicates, task);
+    const Tile tile(offsets, tile_offsets, n_replicates, tile_rows, task);
     const i64* first_slots = slot_offsets + tile.replicate * n_trees;
-    tile.bin(features, n_features, edge_offsets, edges, bins);
+    tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree)
-      descend((const Fork*)forks + 2 * first_slots[tree], bins, tile.n_rows,
-              [&](int row, u32 slot) { slots[row * n_trees + tree] = slot; });
+      descents.descend((const Fork*)forks + 2 * first_slots[tree], tile.n_rows,
+                       [&](i64 row, u32 slot) { slots[row * n_trees + tree] = slot; });
     team.sync();
+    const auto draws = [&](i64 row, i64 tree) {
+      return leaves + (first_slots[tree] + slots[row * n_trees + tree]) * width;
+    };
     for (i64 row : team.by_squad({0, tile.n_rows})) {
       u64 low = ~0ULL, high = 0;
-      for (i64 tree : Squad::range(n_trees))
+      for (i64 tree : Squad::range(n_trees)) {
+        prefetch(draws(smaller(row + 1, tile.n_rows - 1), tree));
+        const f64* own = draws(row, tree);
         for (i64 draw = 0; draw < width; ++draw) {
-          const u64 key = ordered_key(leaves[(first_slots[tree] + slots[row * n_trees + tree]) * width + draw]);
-          keys[tree * width + draw] = key;
+          const u64 key = keys[tree * width + draw] = ordered_key(own[draw]);
           low = smaller(low, key);
           high = larger(high, key);
         }
+      }
       low = Squad::min(low);
       high = Squad::max(high);
       for (i64 level = 0; level < n_ranks; ++level) {

@@ -75,7 +75,7 @@ template <class Lanes> struct Group {
   // Calls emit(i, position) for each i < n with keep(i), positions rising with i. Returns the count.
   template <class Keep, class Emit> DEVICE static i64 compact(i64 n, Keep keep, Emit emit, int site = HERE) {
     i64 kept = 0;
-    for (i64 base = 0; base < n; base += Lanes::size()) {
+    ROLLED for (i64 base = 0; base < n; base += Lanes::size()) {
       const i64 i = base + Lanes::lane();
       const bool wanted = i < n && keep(i);
       const Scan<int> place = Lanes::count(wanted, site);
@@ -90,7 +90,7 @@ template <class Lanes> struct Group {
   template <class T, class Value, class Emit>
   DEVICE static T prefix_sums(i64 n, Value value, Emit emit, int site = HERE) {
     T carried = 0;
-    for (i64 base = 0; base < n; base += Lanes::size()) {
+    ROLLED for (i64 base = 0; base < n; base += Lanes::size()) {
       const i64 i = base + Lanes::lane();
       const Scan<T> sums = Lanes::scan(i < n ? T(value(i)) : T(0), site);
       if (i < n) emit(i, carried + sums.before);
@@ -101,7 +101,7 @@ template <class Lanes> struct Group {
   }
 
   template <class T> DEVICE static void fill(T* values, i64 n, T value, int site = HERE) {
-    for (i64 i : range(n)) values[i] = value;
+    ROLLED for (i64 i : range(n)) values[i] = value;
     Lanes::sync(site);
   }
 

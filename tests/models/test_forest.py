@@ -198,6 +198,24 @@ def test_a_replicate_ignores_the_rest_of_its_batch(device):
     assert (together[600:] != every_prediction(device, Forest(5), X[600:], y[600:], [400])).any()
 
 
+@pytest.mark.parametrize("kind", ["mean", "out of bag", "quantiles", "classes"])
+def test_predictions_do_not_depend_on_the_rows_of_a_tile(monkeypatch, kind):
+    rng = np.random.default_rng(0)
+    train, y = Ragged(np.array([0, 1500, 1800]), rng.normal(size=(1800, 3))), rng.normal(size=1800)
+    forest, streams = Forest(5), Streams(0)
+    predict = {
+        "mean": lambda: forest.fit_mean(train, y, streams).predict,
+        "out of bag": lambda: forest.fit_mean(train, y, streams).training_predictions,
+        "quantiles": lambda: forest.fit_quantiles(train, y, [0.1, 0.9], streams).predict,
+        "classes": lambda: forest.fit_classes(train, (y > 0).astype(np.int32), 2, streams).predict,
+    }[kind]()
+    results = []
+    for tile_rows in (256, 1024):
+        monkeypatch.setattr("gpucp.models.trees.Trees._tile_rows", lambda *_, rows=tile_rows: rows)
+        results.append(predict(train))
+    np.testing.assert_array_equal(*results)
+
+
 def test_hub_sized_sample(device):
     rng = np.random.default_rng(0)
     X = rng.random((35_000, 40))

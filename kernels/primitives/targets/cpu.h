@@ -21,6 +21,7 @@
     return target::run(*launch, [&] { call(name, Team(*launch), arguments); });    \
   }                                                                                \
   static void name(const Team team, __VA_ARGS__)
+#define LEAN_KERNEL KERNEL
 
 // Every kernel argument travels as one 64-bit word.
 template <class T> T from_word(u64 word) {

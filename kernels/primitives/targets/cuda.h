@@ -11,6 +11,9 @@
 // The bound caps registers so that every team size the launcher allows can start.
 #define KERNEL(name, ...) \
   extern "C" __global__ void __launch_bounds__(MAX_TEAM) name(const Team team, __VA_ARGS__)
+// For teams of up to MAX_LEAN_TEAM lanes. Three of the largest fit a multiprocessor, at 80 registers a lane.
+#define LEAN_KERNEL(name, ...) \
+  extern "C" __global__ void __launch_bounds__(MAX_LEAN_TEAM, 3) name(const Team team, __VA_ARGS__)
 
 constexpr int WARP = GPU_WARP;
 

@@ -28,4 +28,4 @@ struct Needs {
 };
 
 constexpr i64 SCRATCH_ALIGNMENT = 64;
-constexpr int GPU_WARP = 32, MAX_TEAM = 512;
+constexpr int GPU_WARP = 32, MAX_TEAM = 512, MAX_LEAN_TEAM = 256;

@@ -1,0 +1,10 @@
+// Vectors of the host. Only a template that a GPU never instantiates may use more than one entry.
+#pragma once
+
+// The compiler's own vector type, because its vectoriser does not find the same code from plain loops.
+template <class Real, int N> struct Entries {
+  typedef Real Type __attribute__((vector_size(N * sizeof(Real)), aligned(sizeof(Real)), may_alias));
+};
+template <class Real> struct Entries<Real, 1> {
+  typedef Real Type;
+};
