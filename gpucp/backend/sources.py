@@ -56,10 +56,10 @@ def kernel_files() -> list[str]:
 def signatures(file: str) -> dict[str, Kernel]:
     """The kernels in a file, which is named without its `.cu`."""
     source = (kernel_folder() / f"{file}.cu").read_text(encoding="utf-8")
-    found = re.findall(r"^(LEAN_)?KERNEL\((\w+),([^)]*)\) \{(?:\s|//.*)*(SCRATCH\()?", source, re.MULTILINE)
+    found = re.findall(r"^(LEAN_)?KERNEL\((\w+),([^)]*)\) \{(.*?)^\}", source, re.MULTILINE | re.DOTALL)
     return {
-        name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), bool(scratch), bool(lean))
-        for lean, name, declarations, scratch in found
+        name: Kernel(file, name, tuple(map(_parameter, declarations.split(","))), "SCRATCH(" in body, bool(lean))
+        for lean, name, declarations, body in found
     }
 
 
