@@ -2,9 +2,11 @@
 
 import csv
 import os
+import shutil
 import site
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -114,3 +116,16 @@ def test_an_editable_install_runs_the_tree(tmp_path):
     new_environment(tmp_path, "--editable", ROOT)
     assert Path(ask(tmp_path, "import gpucp; print(gpucp.__file__)")).is_relative_to(ROOT)
     check_main_job(tmp_path)
+
+
+@pytest.mark.network
+def test_the_lowest_versions_read_every_format(sdist, tmp_path):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lowest = [
+        bound.replace(">=", "==") for bound in project["dependencies"] + project["optional-dependencies"]["files"]
+    ]
+    new_environment(tmp_path, sdist, *lowest, "hypothesis", "openpyxl", "polars", "pytest")
+    check_main_job(tmp_path)
+    # A copy, because the tests in the tree would import gpucp from there.
+    shutil.copytree(ROOT / "tests", tmp_path / "tests")
+    run("venv/bin/python", "-m", "pytest", "-q", "--target=cpu", "tests/io", "tests/tables", cwd=tmp_path)

@@ -79,8 +79,8 @@ class ColumnReader:
         return column
 
     def _without_codes(self, name: str, is_value: bool) -> Column:
-        column, codes = self.source.columns[name], self.codes.by_column.get(name, [])
-        codes = [*codes, *self.codes.everywhere * is_value]
+        column = self.source.columns[name]
+        codes = self.codes.for_column(name) if is_value else [*self.codes.by_column.get(name, ())]
         codes += [str(code).removesuffix(".0") for code, label in self.labels.get(name, {}).items() if label in codes]
         return self._blank(name, column, is_code(column, codes))
 
@@ -103,7 +103,7 @@ class ColumnReader:
                 row = int(grouped.argmax())
                 self.notes[name].append(f"{text[row].as_py()!r} is read as {column[row].as_py()}")
             return column
-        if self.codes.settles(name):
+        if self.codes.settles(name) or not arrow.matches(pc.unique(text), f"{cells.NONE}|{cells.NO_VALUE}").any():
             return column
         nones = arrow.matches(text, cells.NONE)
         if nones.any() and nones.sum() + text.null_count < len(text):

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,8 +77,9 @@ class Delimited:
         rows = [self.first, *self.rest]
         self.titles += rows[:count]
         self.first, *self.rest = rows[count:]
+        vars(self).pop("numeric_columns", None)
 
-    @property
+    @cached_property
     def numeric_columns(self) -> list[int]:
         """The columns that hold numbers below the first row."""
         return _numeric_columns(self.rest, self.width)
@@ -163,7 +165,7 @@ class Delimited:
                 if len(row) != self.width and any(map(str.strip, row)):
                     raise InputError(
                         f"line {line} ({self.delimiter.join(row)[:60]!r}) has {len(row)} fields "
-                        f"where other rows have {self.width}: the row is truncated or malformed"
+                        f"where other rows have {self.width}: {self._ragged or 'the row is truncated or malformed'}"
                     )
                 line = first_line + reader.line_num
         except csv.Error as error:
@@ -180,9 +182,9 @@ class Delimited:
         kept = []
         for row, (_, _, text) in zip(rows, lines, strict=True):
             # "#python,#code" is an edge between hashtags, and "#id,age" or "#,name" is a header.
-            is_row = len(row.cells) == width > 1 and re.match(r"[#%][^\s#%]", text)
+            is_row = len(row.cells) == width > 1 and bool(re.match(r"[#%][^\s#%]", text))
             if is_row and starts_with_number and any(map(NUMBER.fullmatch, row.cells)):
-                is_row = False
+                is_row = len(re.findall(re.escape(row.cells[0].encode()) + rb"(?![\w:])", self.data[:SAMPLE_BYTES])) > 1
             if COMMENT.match(text) and not is_row:
                 self.comments.append(text.strip())
             elif row.filled:
@@ -223,7 +225,14 @@ class Delimited:
         return quoted or not any(each.cells[-1] for each in below)
 
     def _misfit(self, row: Row) -> InputError:
-        return InputError(f"{row} has {row.filled} fields where the rows below have {self.width}")
+        return InputError(
+            f"{row} has {row.filled} fields where the rows below have {self.width}; {self._ragged}".rstrip("; ")
+        )
+
+    @property
+    def _ragged(self) -> str:
+        is_ragged = len({len(row.cells) for row in [self.first, *self.rest]}) > 2
+        return "rows of any length are read only as an adjacency list, from a file named .adjlist" * is_ragged
 
 
 def without_empty_rows(columns: list[Column], judged: list[Column] | None = None) -> list[Column]:
@@ -289,7 +298,7 @@ def _find_delimiter(lines: list[str]) -> str:
         return " "
     sniffer = csv.Sniffer()
     sniffer.preferred = list(DELIMITERS)
-    for rows in (lines, lines[len(lines) // 2 : -1] or lines[-1:]):  # then without titles and a cut last row
+    for rows in (lines, lines[1:], lines[len(lines) // 2 : -1]):  # then without titles and a cut last row
         with suppress(csv.Error):
             found = sniffer.sniff("\n".join(rows), DELIMITERS).delimiter
             return " " if found == "\t" and aligned and not all("\t" in line for line in lines) else found

@@ -25,7 +25,9 @@ TARGET_WORDS = {"target", "tgt", "dst", "dest", "destination", "to", "receiver",
 TARGET_WORDS |= {"followed", "friend", "recruit", "nominee", "cited", "neighbor", "neighbour"}
 NOMINEE_WORDS = {*TARGET_WORDS, "nomination", "nom", "choice", "contact", "tie"}
 NODE_WORDS = {"id", "node", "vertex", "user", "name", "person", "actor", "author"}
-OTHER_NAMES = (*WEIGHT_NAMES, *RELATION_NAMES, "time", "timestamp", "date", "label", "count", "value")
+# In a list of all pairs, such a column says which are edges.
+TIE_NAMES = ("value", "count", "strength", "w", "n", "freq", "frequency", "tie", "link", "connected", "friends")
+OTHER_NAMES = (*WEIGHT_NAMES, *RELATION_NAMES, *TIE_NAMES, "time", "timestamp", "date", "label")
 NOT_AN_ID = r"-?[0-9]*[.,:/-][0-9].*"  # a fraction, date or time
 FIRST_LOOK_ROWS = 10_000
 
@@ -39,6 +41,7 @@ class Roles:
     targets: list[int]
     weight: int | None
     kinds: list[int]  # the columns that may hold an edge's direction or relation
+    ties: list[int]  # the columns that may be weights, where none is named
 
     @property
     def ends(self) -> list[int]:
@@ -89,7 +92,9 @@ def has_header(text: Delimited, choices: Choices) -> bool:
     if asked <= {name.casefold() for name in first if is_word(name)}:
         return True
     above_numbers = [first[i] for i in text.numeric_columns]
-    known = known_ends(first)
+    known = known_ends(first) or any(
+        set(words[:-1]) & NOMINEE_WORDS and words[-1] == "2" for words in map(_words, first)
+    )
     mixed = any(map(NUMBER.fullmatch, first)) or any(
         is_word(row.cells[i]) for row in text.rest if len(row.cells) == text.width for i in text.numeric_columns
     )
@@ -142,7 +147,9 @@ def choose_roles(names: list[str], choices: Choices, named: bool = True) -> Role
     if len(targets) > 1 and weight is not None:
         raise InputError("a nomination table takes no weight=", "weight=")
     kinds = [i for i, name in enumerate(names) if loosely(name) in RELATION_NAMES and i not in (*ends, weight)]
-    return Roles(names, source, targets, weight, kinds if len(targets) == 1 else [])
+    may_weigh = weight is None and choices.weight is None
+    ties = [i for i, name in enumerate(names) if may_weigh and loosely(name) in TIE_NAMES and i not in ends]
+    return Roles(names, source, targets, weight, kinds, ties)
 
 
 def _choose_ends(names: list[str], choices: Choices, named: bool) -> list[int]:
@@ -161,7 +168,7 @@ def _choose_ends(names: list[str], choices: Choices, named: bool) -> list[int]:
         return nominations
     if known := known_ends(names):
         return list(known)
-    others = (*OTHER_NAMES, loosely(str(choices.weight)))
+    others = (*(OTHER_NAMES if len(names) > 2 else WEIGHT_NAMES), loosely(str(choices.weight)))
     left = [i for i, name in enumerate(names) if not is_unnamed(name) and loosely(name) not in others]
     one_end_absent = len(names) > 2 and any(name.casefold() in ("source", "target", "from", "to") for name in names)
     if len(left) != 2 or one_end_absent:
@@ -211,15 +218,20 @@ def _may_have_other_ends(columns: list[Column], rows: Array) -> bool:
     if max(likeness.values()) > max(2 * likeness[0, 1], 0.2 * (len(rows) == len(columns[0]))):
         return True
     loops = [arrow.to_numpy(pc.equal(*pair)).sum() for pair in (texts[:2], texts[1:3])]
-    if likeness[1, 2] > 0.5 and loops[0] > 2 and not loops[1]:
+    if likeness[1, 2] >= 0.5 and loops[0] > 1 and not loops[1]:
         return True
     if texts[2].null_count or arrow.matches(distinct[2], NOT_AN_ID).any():
         return False
     counts = (arrow.from_numbers(rows + start).cast(pa.large_string()) for start in (0, 1))
+    is_apart = len(distinct[1]) > 1 and not pc.any(pc.is_in(distinct[0], value_set=distinct[1])).as_py()
+    first, second = (arrow.to_numpy(pc.binary_length(values)) for values in distinct[:2])
+    is_time = arrow.matches(distinct[0], NOT_AN_ID).any() or (
+        arrow.matches(distinct[0], "[0-9]+").all() and first.min(initial=99) > second.max(initial=0) + 3
+    )
     return bool(
-        (len(rows) > 4 and len(distinct[2]) > 2 and any(map(texts[0].equals, counts)))
+        (any(map(texts[0].equals, counts)) and len(distinct[2]) > 1 and (len(rows) > 4 or is_apart))
         or (are_words(distinct[2]) and len(distinct[2]) > min(map(len, distinct[:2])))
-        or (arrow.matches(distinct[0], NOT_AN_ID).any() and not arrow.matches(distinct[1], NOT_AN_ID).any())
+        or (is_time and not arrow.matches(distinct[1], NOT_AN_ID).any())
     )
 
 

@@ -45,10 +45,20 @@ def edges_of_text(text: Delimited, choices: Choices) -> Edges:
     roles = choose_roles(names, choices, named)
     is_konect = bool(re.match(r"%\s*a?sym\b", comments))
     unknown = [] if named or is_konect else [i for i in range(text.width) if i not in roles.ends]
-    others = sorted({*unknown, *roles.kinds, *([] if roles.weight is None else [roles.weight])} - {*roles.ends})
+    others = sorted(
+        {*unknown, *roles.kinds, *roles.ties, *([] if roles.weight is None else [roles.weight])} - {*roles.ends}
+    )
     guesses_weight = not named and choices.weight is None and len(roles.targets) == 1 and 2 not in roles.ends
     if guesses_weight := guesses_weight and _has_third_numbers(text, comments):
         roles, others = replace(roles, weight=2), sorted({*others, 2})
+
+    bits = [row.cells[i] in ("0", "1", "") for row in text.rest for i in roles.ends if i < len(row.cells)]
+    if text.width > 2 and len(text.rest) > 1 and all(bits) and choices.matrix is None:
+        raise InputError(
+            "the ends hold only 0 and 1, as in a matrix; pass matrix=True or matrix=False",
+            "matrix=True",
+            "matrix=False",
+        )
 
     start = text.first.end if has_header else text.first.start
     numeric = len(roles.targets) == 1 and (not text.rest or set(roles.ends) <= set(text.numeric_columns))
@@ -92,6 +102,7 @@ def _edges(columns: dict[int, Column], roles: Roles, choices: Choices, delimiter
     if len(roles.targets) > 1:
         choose_networks([""], choices.network)
         return _nominations(columns, roles, choices)
+    _check_other_columns(columns, roles)
     two_way, chosen = _kinds(columns, roles, choices)
     nodes: Any = ()
     source, target = roles.ends
@@ -107,6 +118,23 @@ def _edges(columns: dict[int, Column], roles: Roles, choices: Choices, delimiter
         weights = _weights(columns[roles.weight], roles.names[roles.weight], delimiter, choices.decimal)
     sources, targets = (_ids(columns[i], roles.names[i]) for i in roles.ends)
     return Edges(sources, targets, weights, two_way, nodes)
+
+
+def _check_other_columns(columns: dict[int, Column], roles: Roles) -> None:
+    """Refuses a list of all pairs whose zeros would be edges, and lists of friends that would be ids."""
+    for i in roles.ties:
+        if is_code(pc.unique(arrow.plain(columns[i])), ["0", "false", "False", "FALSE"]).any():
+            say = f"weight={roles.names[i]!r}"
+            raise InputError(
+                f"column {roles.names[i]!r} has zeros; pass {say} if those rows are no edges, or weight=False",
+                say, "weight=False",
+            )  # fmt: skip
+    sources, some = columns[roles.source], arrow.plain(columns[roles.targets[0]][:1000])
+    if arrow.is_text(some) and (lists := arrow.matches(some, ".+[,;|].+")).any():
+        parts = pc.split_pattern_regex(_rows(some, lists), r"\s*[,;|]\s*").flatten()
+        if arrow.to_numpy(pc.is_in(parts, value_set=arrow.plain(sources).cast(parts.type))).mean() > 0.3:
+            example = some[int(lists.argmax())].as_py()
+            raise InputError(f"lists of ids in one cell, such as {example!r}, are not read; give each id a column")
 
 
 def _rows(column: Column, chosen: Array) -> Column:
@@ -144,21 +172,20 @@ def _kinds(columns: dict[int, Column], roles: Roles, choices: Choices) -> tuple[
         hashed = pc.dictionary_encode(arrow.plain(columns[i]).cast(pa.large_string()), null_encoding="encode")
         kinds, codes = hashed.dictionary, arrow.to_numpy(hashed.indices)
         one_way, both = (arrow.matches(kinds, f"(?i:{words})") for words in (DIRECTED, UNDIRECTED))
-        if (one_way | both).any():
+        if is_direction := (one_way | both).any():
             both = both | arrow.matches(kinds, "(?i:mutual)")
-            if (unknown := ~(one_way | both)[codes]).any():
-                rows = name_some(np.flatnonzero(unknown) + 1)
-                raise InputError(f"the Type of edge {rows} is neither Directed nor Undirected")
             two_way = both[codes]
-            continue
         labels = [kind or "(empty)" for kind in kinds.to_pylist()]
         is_gephi = [roles.names[j].casefold() for j in (*roles.ends, i)] == ["source", "target", "type"]
-        if is_gephi and choices.directed is None and kinds.null_count < len(kinds):
+        unknown = [label for label, known in zip(labels, one_way | both, strict=True) if not known]
+        if unknown and choices.directed is None and (is_direction or (is_gephi and kinds.null_count < len(kinds))):
             raise InputError(
-                f"the Type {name_some(labels, 2)} is neither Directed nor Undirected; "
+                f"the Type {name_some(unknown, 2)} is neither Directed nor Undirected; "
                 "pass directed=True or directed=False",
                 "directed=True", "directed=False",
             )  # fmt: skip
+        if is_direction:
+            continue
         if relations is None or len(relations[0]) < 2:
             relations = labels, codes
     labels, codes = relations or ([""], np.zeros((), np.intp))
@@ -223,12 +250,15 @@ def _text_weights(column: Column, name: str, delimiter: str, decimal: str | None
     with suppress(pa.ArrowInvalid):
         numbers = column.cast(pa.float64())
         # A point may group thousands only if some weights have one and some do not, or between semicolons.
-        points = pc.unique(pc.match_substring(column, ".")).drop_null().to_pylist()
-        if decimal != "," and (delimiter in ", " or points == [False] or (points == [True] and delimiter != ";")):
+        if decimal != "," and (delimiter in ", " or not cells.could_be_thousands(column)):
+            return numbers
+        if decimal != "," and delimiter != ";" and cells.all_match(column, r".*\..*"):
             return numbers
     decimals, doubts = cells.choose_decimals({name: column}, delimiter, decimal)
     if doubts:
         raise doubts[name]
+    if cells.all_match(column, "(?i:true|false)"):
+        return column.cast(pa.bool_())
     if (numbers := cells.as_numbers(column, decimals.get(name))) is None:
         row = int(np.argmax(~arrow.matches(column, cells.NUMBER) & ~arrow.nulls(column)))
         raise InputError(

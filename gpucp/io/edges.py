@@ -18,16 +18,9 @@ WeightChoice: TypeAlias = str | Literal[False] | None
 WEIGHT_NAMES = ("weight", "weights")
 # A column or attribute of this name says which relation or network an edge belongs to.
 RELATION_NAMES = (
-    "relation",
-    "relationship",
-    "layer",
-    "network",
-    "interaction",
-    "kind",
-    "type",
-    "edge type",
-    "tie type",
-)
+    "relation", "relationship", "interaction", "kind", "type", "edge type", "tie type", "relation type",
+    "layer", "layer id", "network", "network id", "graph", "graph id", "wave", "village", "school", "classroom",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -89,9 +89,10 @@ def edges_of_square(text: Delimited, choices: Choices) -> Edges | None:
         return None
     two_way = bool((matrix == matrix.T).all())
     is_hollow, is_binary = not matrix.diagonal().any(), np.isin(matrix, (0, 1)).all()
-    has_sides = labels is not None and len(labels) < text.width and all(map(is_word, labels))
-    is_evident = is_hollow or is_binary or has_sides or len(matrix) > WIDEST_EDGE_LIST
-    if not choices.matrix and not (is_evident and len(matrix) > 2):
+    has_sides = labels is not None and len(labels) == len(text.rest) < text.width and all(map(is_word, labels))
+    has_fractions = two_way and (matrix[:, 0] % 1).any()
+    is_evident = is_hollow or is_binary or has_fractions or len(matrix) > WIDEST_EDGE_LIST
+    if not (choices.matrix or has_sides or (is_evident and len(matrix) > 2)):
         return None
     rows, columns_ = np.nonzero(matrix)
     nodes = np.arange(len(matrix)) if labels is None else np.array(labels, object)
@@ -142,6 +143,10 @@ def _numbers(columns: list[Column], delimiter: str, decimal: str | None) -> Arra
     n = len(columns)
     hashed = pc.dictionary_encode(pa.concat_arrays(columns))
     codes = arrow.to_numpy(hashed.indices, fill=-1).reshape(n, n).T
+    # A triangle that is filled in, opposite one that is empty, stands for both.
+    for triangle in (np.tri(n, k=-1, dtype=bool), np.tri(n, k=-1, dtype=bool).T):
+        if (codes[triangle] >= 0).all() and (codes[triangle.T] < 0).all():
+            codes = np.maximum(codes, codes.T)
     texts = hashed.dictionary
     is_mark = ~arrow.matches(texts, f"{cells.ANY_NUMBER}|(?i:true|false)")
     off_diagonal = np.bincount(codes[~np.eye(n, dtype=bool)] + 1, minlength=len(texts) + 1)[1:] > 0

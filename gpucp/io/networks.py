@@ -233,7 +233,10 @@ def _literals(text: str) -> dict[str, Any]:
 
 def _read_lists(text: str, has_relation: bool) -> Network:
     """A node and its neighbours on each line. Cytoscape's SIF has the relation between them."""
-    network, separator = Network(), "\t" if "\t" in text else None
+    network, separator = (
+        Network(),
+        "\t" if "\t" in text else "," if re.search(r"(?m)^[^# ]+,", text) and not has_relation else None,
+    )
     for line in text.splitlines():
         if line.strip() and not re.match(r"#(\s|\S*[./])", line):
             source, *targets = filter(None, map(str.strip, line.split(separator)))

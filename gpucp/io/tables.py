@@ -71,7 +71,9 @@ def read_table(
         reader = ColumnReader(source, codes, decimal, day_first, value_labels, values)
         read = {name: reader.values(name, name in declared) if name in values else reader.ids(name) for name in kept}
         notes = [f"{path}: {note}." for note in source.notes]
-        return with_notes(pa.table(read), notes, reader.notes)
+        return with_notes(
+            pa.table(read), notes, reader.notes, {name: codes.for_column(name) for name in kept if name in values}
+        )
 
 
 def _loose(names: Any, what: str) -> set[str]:
@@ -87,20 +89,22 @@ def _open(path: Path, sought: set[str], sheet: Any, encoding: Any, decimal: str 
     if suffix in packages.TYPED_SUFFIXES:
         return _of_table(*packages.read_typed(data, suffix, sheet, encoding))
     if suffix in packages.WORKBOOK_SUFFIXES:
-        return _of_text(
-            *packages.read_workbook(data, suffix, sheet, lambda row: sought <= set(map(loosely, row)), decimal)
-        )
+        rows, notes = packages.read_workbook(data, suffix, sheet, lambda row: sought <= set(map(loosely, row)), decimal)
+        return _of_text(rows, notes, sought)
     text, notes = as_utf8(data, encoding)
     if found := networks.read_networks(text, suffix, None if encoding else data):
-        return _of_text(Delimited.of_rows(networks.node_rows(found, node_name)), [])
-    return _of_text(packages.read_rdsat(text) or Delimited(text), notes)
+        return _of_text(Delimited.of_rows(networks.node_rows(found, node_name)), [], set())
+    return _of_text(packages.read_rdsat(text) or Delimited(text), notes, sought)
 
 
 def _of_table(table: Any, labels: packages.ValueLabels) -> Source:
     return Source(dict(zip(table.column_names, table.columns, strict=True)), labels=labels)
 
 
-def _of_text(text: Delimited, notes: list[str]) -> Source:
+def _of_text(text: Delimited, notes: list[str], sought: set[str]) -> Source:
+    # A title can be as full as the header, but lacks the names that are sought.
+    rows = enumerate([text.first, *text.rest[: packages.HEADER_WITHIN]])
+    text.skip(next((i for i, row in rows if sought & {loosely(cell.lstrip("#% ")) for cell in row.cells}), 0))
     names, start = text.names(), text.first.end
     if not any(is_word(name) for name in names) and any(map(NUMBER.fullmatch, names)) and names[0]:
         names, start = text.split(text.comments[-1].lstrip("#% ")) if text.comments else [], text.first.start

@@ -80,6 +80,7 @@ class Subject:
         # A study hides labelled nodes at random, so it has nothing to weight for.
         if differences := find_differences(data, data.covariates, labelled, unlabelled):
             notes.append(f"{differences}, so these figures hold only for nodes like the labelled ones.")
+        notes += data.notes() + (data.absent_notes(np.arange(data.n_nodes)) if data.skips_absent else [])
         return cls(estimator, pipeline, data, notes)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from gpucp.backend import Array, get_device
 from gpucp.backend.state import stored
 from gpucp.errors import InputError
-from gpucp.tables.frames import Frame
+from gpucp.tables.frames import MISSING_CODES, Frame, schema_metadata
 from gpucp.tables.matching import Match
 
 
@@ -26,6 +26,8 @@ class Encoder:
     categories: Mapping[str, list[str]] = field(default_factory=dict)
     # An array's columns have no names but their positions, so new rows must be as wide.
     array_width: int | None = None
+    # By column, the codes that the table was read with as missing.
+    missing: Mapping[str, list[str]] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:
@@ -71,8 +73,11 @@ class Covariates:
             names = []
         if frame.matrix is not None:
             return cls(Encoder(names, {}, width), _from_matrix(frame, names, match), frame, match)
+        missing = schema_metadata(frame.whole, MISSING_CODES) or {}
+        if before and before.columns and before.missing:
+            frame = _without_codes(frame, dict(zip(names, map(before.missing.get, before.columns), strict=True)))
         categories, blocks, faults = _encode_columns(frame, names, match, before)
-        encoder = Encoder(names, categories, width)
+        encoder = Encoder(names, categories, width, missing)
         get_device("cpu").check_fits(16 * len(match.node_ids) * len(encoder.names), "the table of covariates")
         values = np.hstack([np.empty((len(match.nodes), 0)), *blocks])
         return cls(encoder, match.spread(values, [names[i] for i in encoder.origins]), frame, match, faults)
@@ -159,6 +164,17 @@ class Covariates:
         if self.match is not None and self.match.rows is not None:
             rows[:], rows[self.match.nodes] = 0, self.match.rows
         return rows
+
+
+def _without_codes(frame: Frame, codes: Mapping[str, list[str] | None]) -> Frame:
+    from gpucp.tables import arrow
+    from gpucp.tables.missing import is_code
+
+    def blanked(name: str) -> Any:
+        column = frame.column(name)
+        return arrow.without(column, is_code(column, codes.get(name) or ()))
+
+    return replace(frame, native=blanked, whole=None)
 
 
 def _encode_columns(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,9 @@ from gpucp.tables.names import find_column, refuse_repeated_names
 
 if TYPE_CHECKING:
     from gpucp.tables.arrow import Column
+
+
+NOTES, MISSING_CODES = b"gpucp.notes", b"gpucp.missing"
 
 
 @dataclass(frozen=True)
@@ -113,6 +117,12 @@ def _from_sparse(X: Any) -> Frame:
     get_device("cpu").check_fits(100 * X.shape[1] + 8 * X.shape[0], f"a table of shape {X.shape}")
     rows, names = X.tocsr(), [f"x{i}" for i in range(X.shape[1])]
     return Frame(names, X.shape[0], lambda name: rows[:, [int(name[1:])]].toarray(), None, rows, True, rows)
+
+
+def schema_metadata(table: Any, key: bytes) -> Any:
+    """What `read_table` has left with its table under this key, or None."""
+    metadata = table.schema.metadata if hasattr(type(table), "column_names") else None
+    return json.loads((metadata or {}).get(key, "null"))
 
 
 def has_length(values: Any) -> bool:

@@ -38,6 +38,9 @@ class MissingCodes:
         found = {find_column(names, name, "the table"): codes for name, codes in self.by_column.items()}
         return MissingCodes(self.everywhere, found)
 
+    def for_column(self, name: str) -> list[str]:
+        return [code for code in (*self.by_column.get(name, ()), *self.everywhere) if code]
+
     def settles(self, name: str) -> bool:
         """Whether the user has said what is missing in this column, so that all else is an answer."""
         return name in self.by_column or "" in self.everywhere

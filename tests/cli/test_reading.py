@@ -47,6 +47,14 @@ def test_a_missing_code_is_asked_about_only_where_it_is_used(run, nodes):
         assert f"Column 'age': {code} is taken as a value" in run(f"{PLAIN} --missing age=").err
 
 
+def test_a_saved_fit_keeps_its_missing_codes(run, nodes):
+    nodes.assign(age=np.where(nodes.id % 9 == 0, 99, 20 + nodes.id % 40)).to_csv("nodes.csv", index=False)
+    run(f"{PLAIN} --missing age=99 --save a.fit")
+    Path("new.csv").write_text("id,a,b,Age\n1001,0,0,99\n1002,0,0,\n1003,0,0,98\n")
+    coded, empty, real = pd.read_csv(io.StringIO(run("predict --load a.fit --nodes new.csv --id id").out)).prediction
+    assert coded == empty != real
+
+
 def test_a_survey_with_a_missing_code(run):
     line = f"predict --survey {CASES / 'missing_code.csv'} --id id --recruiter recruiter --target age"
     survey = pd.read_csv(CASES / "missing_code.csv")
@@ -91,7 +99,7 @@ def test_sampled_nodes_without_a_row(run, nodes, design):
     printed = run(advised(run, line))
     assert f"Left out 2 nodes that the table has no row for: {gone[0]}, {gone[1]}." in printed.err
     assert pd.read_csv(io.StringIO(printed.out)).node.tolist() == [n for n in unlabelled.node if n not in gone]
-    run(advised(run, line.replace("predict", "study") + " --replicates 20"))
+    assert "Left out 2 nodes" in run(advised(run, line.replace("predict", "study") + " --replicates 20")).out
 
 
 def test_codes_as_categories(run, nodes):
@@ -122,8 +130,12 @@ def test_encoding_decimal_and_spelling(run, nodes):
     nodes.rename(columns={"y": "цель"}).to_csv("nodes.csv", index=False, decimal=",", encoding="cp1251")
     line = f"{PLAIN} --score normalized --target цель"
     assert "no column" in run(line, 1).err
-    assert run(f"{line} --encoding cp1251 --decimal ,").out == run(advised(run, f"{line} --encoding cp1251")).out
-    assert run(f"{line} --encoding cp1251 --decimal ,").out == expected
+    assert run(f"{line} --encoding cp1251").out == expected
+
+    nodes.assign(a=1000 + nodes.id).to_csv("nodes.csv", index=False)
+    expected = run(PLAIN).out
+    nodes.assign(a=nodes.id.map("1.{:03}".format)).to_csv("nodes.csv", index=False)
+    assert run(f"{PLAIN} --decimal ,").out == expected != run(PLAIN).out
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,8 @@ def test_gzip_and_parquet(read):
     [
         ('"","id"\n"1","5"\n', {"": [1], "id": ["5"]}),
         ('"id" "x"\n"1" "5" 2\n"2" "6" 3\n', {"": [1, 2], "id": ["5", "6"], "x": [2, 3]}),
+        ("Club, 2024\nid,x\na,b\nc,d\n", {"id": ["a", "c"], "x": ["b", "d"]}),
+        ("Club, 2024\n\nid|x|z\na|b;c|1\n", {"id": ["a"], "x": ["b;c"], "z": [1]}),
         ("id\n1\n2\n", {"id": ["1", "2"]}),
         ("id\nAnn Lee\nBob Ray\n", {"id": ["Ann Lee", "Bob Ray"]}),
         ("# id x\n1 2\n3 4\n", {"id": ["1", "3"], "x": [2, 4]}),
