@@ -27,6 +27,7 @@ from .graph.walks import random_walks as random_walks
 from .graph.waves import waves as waves
 from .io.graphs import read_graph as read_graph
 from .io.tables import read_table as read_table
+from .models.auto import Auto as Auto
 from .models.base import Model as Model
 from .models.base import Predictor as Predictor
 from .models.batched import BatchedModel as BatchedModel

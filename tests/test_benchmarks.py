@@ -96,7 +96,7 @@ def test_a_wrong_answer_from_gpucp_is_caught(name, function, wrong, monkeypatch)
 def test_a_study_at_the_wrong_level_is_caught(monkeypatch):
     settings, regressor = replace(DRY_RUN, batch=0.04), gpucp.ConformalRegressor
     assert problems(run_row("walk-study", settings)) == []
-    monkeypatch.setattr(gpucp, "ConformalRegressor", lambda: regressor(confidence_level=0.85))
+    monkeypatch.setattr(gpucp, "ConformalRegressor", lambda model: regressor(model, confidence_level=0.85))
     assert "coverage differs" in problems(run_row("walk-study", settings))[0]
 
 

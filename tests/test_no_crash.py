@@ -105,7 +105,8 @@ CALLS = {
         regress, dict(model=None, confidence_level=0.5, score="cqr", bounds=None, train_size=0.5, random_state=0)
     ),
     "ConformalRegressor.features": (
-        regress, dict(degree=False, embedding=0, neighbor_covariates=False, neighbor_labels=False, groups=None)
+        regress,
+ dict(graph_features=None, degree=False, embedding=0, neighbor_covariates=False, neighbor_labels=False, groups=None)
     ),
     "ConformalRegressor.fit": (regress, dict(sample=SAMPLE, level=None, **DATA)),
     "ConformalRegressor.arrays": (regress, dict(X=IDS, y=Y, ids=None, features=None)),
@@ -121,6 +122,7 @@ CALLS = {
         dict(values="a", trained_on=[0], lower=IDS, upper=IDS),
     ),
     "Predictions.classes": (lambda values: classify(model=gpucp.Predictions(values, [])), dict(values=np.eye(N, 3))),
+    "Auto": (model_of(gpucp.Auto), FIT),
     "Linear": (model_of(gpucp.Linear), dict(alpha=0, **FIT)),
     "Spline": (model_of(gpucp.Spline), dict(knots=5, **FIT)),
     "Forest": (

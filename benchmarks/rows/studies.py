@@ -71,7 +71,7 @@ def _peer_egos(bench: Bench, method: Callable[[Bench, int], Intervals]) -> Answe
 
 def _snowball_study(bench: Bench, schemes: list[tuple[int, int | None]]) -> Answer:
     designs = [gpucp.Snowball(n_seeds=n_seeds, hops=2, referrals=referrals) for n_seeds, referrals in schemes]
-    return _study(bench, designs, gpucp.ConformalRegressor(embedding=3), None)
+    return _study(bench, designs, gpucp.ConformalRegressor("linear", embedding=3), None)
 
 
 def _peer_snowballs(bench: Bench, method: Callable[[Bench, int], Intervals]) -> Answer:
@@ -98,7 +98,7 @@ def _walk_plan(bench: Bench) -> tuple[Array, int]:
 
 def _gpucp_walks(bench: Bench) -> Answer:
     starts, m = _walk_plan(bench)
-    return _study(bench, [gpucp.RandomWalk(2 * m, starts)], gpucp.ConformalRegressor(), TESTS)
+    return _study(bench, [gpucp.RandomWalk(2 * m, starts)], gpucp.ConformalRegressor("linear"), TESTS)
 
 
 def _peer_walks(bench: Bench, model: Callable[[], Any]) -> Answer:

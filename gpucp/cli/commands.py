@@ -104,7 +104,7 @@ def demo(options: Namespace) -> None:
         "snowball, 2 hops": gpucp.Snowball(n_seeds=10, hops=2, referrals=10),
         "walk, 2,000 visits": gpucp.RandomWalk(2000, min_degree=4000),
     }
-    estimators = [gpucp.ConformalRegressor(score=score, degree=True) for score in ("absolute", "log")]
+    estimators = [gpucp.ConformalRegressor("linear", score=score, degree=True) for score in ("absolute", "log")]
     result = gpucp.study(
         data.graph, data.X, data.y, designs, estimators, options.replicates, random_state=options.random_state
     )

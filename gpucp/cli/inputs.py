@@ -125,10 +125,8 @@ def estimators_of(options: Namespace) -> list[ConformalEstimator]:
     of_classes = _given(options, ("classes", "per_class"))
     classifies = options.classify or bool(of_classes) or (options.score or [""])[0] in SetScore.by_name()
     scores = [{"score": score} for score in options.score or ()] or [{}]
-    settings = of_classes | _given(
-        options,
-        ("degree", "embedding", "neighbor_covariates", "neighbor_labels", "groups", "train_size", "skip_absent"),
-    )
+    features = ("graph_features", "degree", "embedding", "neighbor_covariates", "neighbor_labels")
+    settings = of_classes | _given(options, (*features, "groups", "train_size", "skip_absent"))
     if _given(options, ("min_value", "max_value")):
         if classifies:
             raise InputError("--min-value and --max-value are for a numeric target, not for classes")
@@ -169,7 +167,7 @@ def _models(options: Namespace, classifies: bool) -> list[Any]:
             "--predictions and --trained-on go together, to keep what the model has seen out of calibration"
         )
     if options.predictions is None:
-        return [check_choice("--model", name, MODELS) for name in options.model or ["linear"]]
+        return [check_choice("--model", name, MODELS) for name in options.model or ["auto"]]
     if options.model:
         raise InputError("--predictions stands in place of --model")
     if classifies:

@@ -177,20 +177,26 @@ def _add_survey(parser: Any) -> Any:
 
 def _add_estimator(parser: Any) -> None:
     add = parser.add_argument_group("model and score").add_argument
-    add("--model", type=_names, metavar="NAME", help="linear (default), spline or forest")
+    add("--model", type=_names, metavar="NAME", help="auto (default), linear, spline or forest")
     add("--predictions", type=_names, metavar="COLUMN", help="use a column of predictions (a column per class)")
     add("--trained-on", metavar="COLUMN", help="with --predictions: true for the nodes that their model has seen")
-    add("--score", type=_names, metavar="NAME", help="absolute (default), log, normalised or cqr; lac or aps")
+    add(
+        "--score",
+        type=_names,
+        metavar="NAME",
+        help="auto (default), adaptive, absolute, log, normalised, cqr; lac, aps",
+    )
     add("--classify", action="store_true", help="the target is a class label: give sets")
     add("--classes", type=_names, metavar="A,B", help="every class that a node can have")
     add("--per-class", action=argparse.BooleanOptionalAction, help="calibrate each class by itself (default: yes)")
     add("--confidence", type=_names, metavar="LEVEL", help="one or several levels (default 0.9)")
+    add("--graph-features", action=argparse.BooleanOptionalAction, help="use the whole graph (default: for auto only)")
     add("--degree", action="store_true", help="add the degree as a feature")
     add("--embedding", type=int, default=0, metavar="D", help="add a D-dimensional RDPG embedding")
     add("--neighbor-covariates", action="store_true", help="add the neighbours' mean covariates")
     add("--neighbor-labels", action="store_true", help="add the mean target of the neighbours that train")
     add("--groups", metavar="BY", help="calibrate within each wave, degree band or value of a column")
-    add("--train-size", type=float, default=0.5, metavar="SHARE", help="the share that trains (default 0.5)")
+    add("--train-size", type=float, metavar="SHARE", help="the share that trains (default: 0.5, or more for auto)")
     add("--min-value", type=float, metavar="Y", help="the least value that the target can take")
     add("--max-value", type=float, metavar="Y", help="the greatest value that the target can take")
 

@@ -56,10 +56,12 @@ class NewNodes:
         fold = self.response.weigh(data, replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)}))
         output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
         remarks = (*self.guarantee.remarks, *data.notes())
+        nodes, promise = data.node_ids.take(asked), self.guarantee.promise
         guarantee = replace(
-            self.guarantee, n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold)
-        )
-        return Answer(data.node_ids.take(asked), output, guarantee, device.name)
+            self.guarantee, promise=promise.weakened() if self.fitted.features.are_approximate(nodes) else promise,
+            n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold),
+        )  # fmt: skip
+        return Answer(nodes, output, guarantee, device.name)
 
     def _bind(self, table: Table, graph: Graph | None, groups: Any) -> NodeData:
         if graph is None:

@@ -21,6 +21,7 @@ from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
+from gpucp.models.base import Model
 from gpucp.tables.frames import host_values
 
 
@@ -29,13 +30,12 @@ from gpucp.tables.frames import host_values
 class ConformalClassifier(ConformalEstimator):
     """Split conformal prediction sets. The parameters are those of `ConformalRegressor`, except:
 
-    score: "lac", for the smallest sets, or "aps", whose coverage is more even.
+    score: "lac" (as "auto" is), for the smallest sets, or "aps", whose coverage is more even.
     per_class: calibrate each class by itself, so that rare ones are covered too. Those too rare share a threshold.
     classes: every class that a node can have, in order. Without it a set can say "or a class not seen".
     """
 
     _: KW_ONLY
-    score: Any = "lac"
     per_class: bool = True
     classes: Any = None
 
@@ -82,6 +82,9 @@ class ConformalClassifier(ConformalEstimator):
             needed = f"at least {fewest_for(level):,} calibration nodes of a class"
             lines.append(f"In every set, as ruling one out takes {needed}: {name_some(always)}.")
         return lines
+
+    def _automatic_score(self, model: Model) -> Any:
+        return "lac"
 
     def _stratifier(self) -> Stratifier:
         return Stratifier(check_flag("per_class", self.per_class), self.classes is not None)

@@ -27,6 +27,8 @@ from gpucp.features.network import NetworkFeatures
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
 from gpucp.io.files import PathLike
+from gpucp.models.base import Model
+from gpucp.models.enrichment import Enrichment
 from gpucp.models.named import as_model
 from gpucp.params import Params
 from gpucp.tables.join import Table
@@ -34,16 +36,17 @@ from gpucp.tables.join import Table
 
 @dataclass(eq=False)
 class ConformalEstimator(Params, ABC):
-    model: Any = None
+    model: Any = "auto"
     confidence_level: Any = 0.9
     _: KW_ONLY
-    score: Any = ""
+    score: Any = "auto"
+    graph_features: bool | None = None
     degree: bool = False
     embedding: int = 0
     neighbor_covariates: bool = False
     neighbor_labels: bool = False
     groups: Any = None
-    train_size: float = 0.5
+    train_size: float | None = None
     skip_absent: bool = False
     random_state: int | None = None
 
@@ -60,6 +63,9 @@ class ConformalEstimator(Params, ABC):
 
     @abstractmethod
     def _remember(self, data: NodeData) -> None: ...
+
+    @abstractmethod
+    def _automatic_score(self, model: Model) -> Any: ...
 
     def _stratifier(self) -> Stratifier | None:
         return None
@@ -102,11 +108,15 @@ class ConformalEstimator(Params, ABC):
     def pipeline(self) -> Pipeline:
         """The settings, checked and turned into the pipeline's parts."""
         model = as_model(self.model)
+        score = self._automatic_score(model) if isinstance(self.score, str) and self.score == "auto" else self.score
+        share = None if self.train_size is None else check_share("train_size", self.train_size)
+        unset = None if model.is_automatic else False
+        graph = unset if self.graph_features is None else check_flag("graph_features", self.graph_features)
         return Pipeline(
-            model, self.score_kind.of(self.score),
+            model, self.score_kind.of(score),
             NetworkFeatures(self.degree, self.embedding, self.neighbor_covariates, self.neighbor_labels),
-            Groups.of(self.groups), self.levels(), check_share("train_size", self.train_size) if model.trains else 0,
-            self._stratifier(),
+            Groups.of(self.groups), self.levels(), share if model.trains else 0,
+            self._stratifier(), Enrichment(model.is_automatic, graph),
         )  # fmt: skip
 
     def prepare(self, data: NodeData) -> tuple[Pipeline, NodeData]:

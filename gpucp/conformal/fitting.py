@@ -7,13 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from gpucp.backend import Array, get_device, to_host
+from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
 from gpucp.conformal.guarantee import Guarantee, count_unsupported, scope_remarks
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.response import model_response
 from gpucp.designs.data import NodeData, Status
-from gpucp.designs.folds import Folds
+from gpucp.designs.folds import Fold, Folds
 from gpucp.designs.sample import Sample
 from gpucp.errors import name_some
 
@@ -22,18 +23,24 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     """`pipeline` and `data` have been prepared."""
     batch, host = sample.batch, get_device("cpu")
     pipeline.check(batch, data)
-    folds = batch.folds(data, pipeline.split(), streams)
-    train, calibration, test = (to_host(fold.nodes.values) for fold in (folds.train, folds.calibration, folds.test))
+    outside, split, level = pipeline.outside(data, batch, streams), pipeline.split(), float(max(pipeline.levels))
+    folds = batch.folds(data, split.beside(len(outside)), streams)
+    train, calibration, test = _on_host(folds)
     screening, screened = pipeline.screen(data, np.union1d(train, calibration), test)
-    response = model_response(data, batch, folds, screening, float(max(pipeline.levels)))
-    folds = Folds(folds.train, response.weigh(data, folds.calibration, True), response.weigh(data, folds.test))
-    data = screened
+    response = model_response(data, batch, folds, screening, level)
+    if response.odds and split.thrift:  # uneven weights need all of calibration's share
+        folds = batch.folds(data, replace(split, thrift=None), streams)
+        response = model_response(data, batch, folds, screening, level)
+    weighed = response.weigh(data, folds.calibration, True), response.weigh(data, folds.test)
+    folds, data = Folds(with_outside(folds.train, outside), *weighed), screened
+    train, calibration, test = _on_host(folds)
     fitted = pipeline.fit(data, batch, folds, streams)
 
     encoder, trains = data.covariates.encoder, pipeline.model.trains
     within = ("group",) * (fitted.groups.count > 1) + ("class",) * bool(fitted.strata and fitted.strata.count > 1)
     n_outside = np.count_nonzero(data.host_status == Status.UNLABELLED) - len(test)
-    remarks = (*fitted.scorer.notes(), *batch.remarks(data))
+    borrowed = [f"Of the training nodes, {len(outside):,} are outside {sample.scope}."] * (len(outside) > 0)
+    remarks = (*borrowed, *fitted.features.notes(), *fitted.scorer.notes(), *batch.remarks(data))
     assumed = dict.fromkeys([*sample.notes, *data.notes(), *data.absent_notes(batch.nodes.values)])
     guarantee = Guarantee(
         response.qualify(batch.promise(sample.scope)), within, len(train), len(calibration), len(test),
@@ -51,6 +58,18 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     kept = host.move(replace(fitted, features=fitted.features.for_new_nodes(data)))
     guarantee, complete = replace(guarantee, promise=promise, remarks=remarks), _complete_columns(data, calibration)
     return answer, NewNodes(kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes)
+
+
+def with_outside(train: Fold, outside: Array) -> Fold:
+    """The training fold of a batch of one, and these nodes."""
+    if not len(outside):
+        return train
+    device = train.nodes.device
+    return Fold(Ragged.single(device.xp.concatenate([train.nodes.values, device.asarray(outside)])))
+
+
+def _on_host(folds: Folds) -> list[Array]:
+    return [to_host(fold.nodes.values) for fold in (folds.train, folds.calibration, folds.test)]
 
 
 def _complete_columns(data: NodeData, nodes: Array) -> tuple[str, ...]:

@@ -10,14 +10,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array
+from gpucp.backend import Array, to_host
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.conformal.calibration import Calibration, Tests
@@ -27,12 +27,16 @@ from gpucp.conformal.screening import Screening, screen
 from gpucp.conformal.set_scores import own_columns
 from gpucp.conformal.strata import Strata, Stratifier
 from gpucp.designs.batch import Batch
-from gpucp.designs.data import NodeData
-from gpucp.designs.folds import Fold, Folds, Holdout, Split
+from gpucp.designs.data import NodeData, Status
+from gpucp.designs.folds import Fold, Folds, Holdout, Split, Thrift
 from gpucp.errors import InputError
 from gpucp.features.network import NetworkFeatures
 from gpucp.features.rows import Features
 from gpucp.models.base import Model, Training
+from gpucp.models.enrichment import Enrichment
+
+# More labels from outside a sample would take longer than they are worth.
+MOST_OUTSIDE = 2**15
 
 
 @stored("output")
@@ -59,19 +63,27 @@ class Pipeline:
     features: NetworkFeatures
     groups: Groups
     levels: Sequence[Fraction]
-    train_share: float
+    # None leaves it to the model.
+    train_share: float | None
     stratifier: Stratifier | None = None
+    enrichment: Enrichment = field(default_factory=Enrichment)
+    thrift: Thrift | None = None
 
     def __post_init__(self) -> None:
-        if not self.model.trains and (names := self.features.names()):
+        if not self.model.trains and (names := self.feature_names()):
             message = f"{names[0]} is a feature for a model to fit, and predictions made elsewhere take none"
             raise InputError(message, names[0])
 
+    def feature_names(self) -> list[str]:
+        """The settings that add features."""
+        return self.features.names() + ["graph_features"] * bool(self.enrichment.graph)
+
     def split(self, holdout: Holdout | None = None) -> Split:
-        return Split(self.train_share, holdout)
+        return Split(0.5 if self.train_share is None else self.train_share, holdout, self.thrift)
 
     def check(self, batch: Batch, data: NodeData) -> None:
         self.features.check(batch, data)
+        self.enrichment.check(data)
         self.groups.check(batch, data)
 
     def prepare(self, data: NodeData) -> tuple[Pipeline, NodeData]:
@@ -83,10 +95,31 @@ class Pipeline:
             data = data.without_free_text()
         groups, data = self.groups.prepare(self.model.prepare(data))
         if not groups.are_classes(data):
-            return replace(self, groups=groups), data
+            return replace(self, groups=groups)._thrifty(data), data
         if self.stratifier is None:
             raise InputError("groups cannot be the target, which is unknown for the nodes to predict", "groups")
-        return replace(self, groups=Groups(), stratifier=replace(self.stratifier, per_class=True)), data
+        return replace(self, groups=Groups(), stratifier=replace(self.stratifier, per_class=True))._thrifty(data), data
+
+    def _thrifty(self, data: NodeData) -> Pipeline:
+        """Groups keep half of the labels, as one of them may be small."""
+        if self.train_share is not None or not self.model.is_automatic or type(self.groups) is not Groups:
+            return self
+        rarest = 1.0
+        if self.stratifier and self.stratifier.per_class:
+            # Each class's calibration is exact whatever the counts of the classes are, so they may have a say.
+            counts = np.unique(data.target[~np.isnan(data.target)], return_counts=True)[1]
+            rarest = counts.min() / counts.sum()
+        return replace(self, thrift=Thrift.of(float(max(self.levels)), rarest))
+
+    def outside(self, data: NodeData, batch: Batch, streams: Streams) -> Array:
+        """The labelled nodes beyond a batch of one that train, on the host. They have no features of the subgraph."""
+        if not self.model.is_automatic or (self.features.names() and batch.members is not None):
+            return np.zeros(0, np.int32)
+        spare = data.host_status == Status.LABELLED
+        for nodes in (batch.nodes, batch.members or batch.nodes):
+            spare[to_host(nodes.values)] = False
+        some = streams.generator("outside").permutation(np.flatnonzero(spare))[:MOST_OUTSIDE]
+        return np.sort(some).astype(np.int32)
 
     def screen(self, data: NodeData, labelled: Array, unlabelled: Array) -> tuple[Screening, NodeData]:
         """Leave out the covariates that mean something else for these unlabelled nodes than for the labelled."""
@@ -101,6 +134,8 @@ class Pipeline:
         targets = self.score.as_columns(data, train_y) if self.features.neighbor_labels else None
         features = self.features.build(data, batch, folds.train, targets, streams, {} if shared is None else shared)
         training = Training(features.rows(data, folds.train), train_y, streams)
+        features = self.enrichment.build(features, folds.train, training)
+        training = replace(training, rows=features.rows(data, folds.train))
         scorer = self.score.fit(self.model, training, float(self.levels[0]))
 
         nodes, groups, strata = folds.calibration.nodes, self.groups.fit(data, batch, folds), None
@@ -117,8 +152,11 @@ class Pipeline:
     def memory(self, data: NodeData, batch: Batch, rows: int) -> int:
         """About the most bytes that fitting and predicting hold at once, for so many rows of a batch."""
         wanted, outputs = self.features, len(self.levels) * (data.n_classes + 1)
-        width = len(data.covariates.encoder.names) * (1 + wanted.neighbor_covariates) + 2 * wanted.embedding + outputs
+        derived, per_replicate = self.enrichment.memory(data)
+        own = len(data.covariates.encoder.names) * (wanted.neighbor_covariates + (not self.enrichment.condensed))
+        width = own + derived + 2 * wanted.embedding + outputs
         needed = rows * (16 * width + self.model.bytes_per_training_row(width) * outputs // 2)
+        needed += len(batch.nodes) * per_replicate
         if batch.members is not None and wanted.names():
             needed += rows * 100 * wanted.embedding + 2 * int(data.degrees.take(batch.members.values).sum())
         return needed

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpucp.backend import Array, device_of
 from gpucp.backend.state import stored
+from gpucp.conformal.adaptive import AdaptiveInterval
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.interval_scores import Band, IntervalScore
 from gpucp.conformal.pipeline import Output
@@ -19,6 +20,7 @@ from gpucp.conformal.results import Intervals
 from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
 from gpucp.graph.graph import Graph
+from gpucp.models.base import Model
 from gpucp.tables.frames import host_values
 
 
@@ -27,19 +29,22 @@ from gpucp.tables.frames import host_values
 class ConformalRegressor(ConformalEstimator):
     """Split conformal intervals that respect the design of the sample.
 
-    model: `Linear()` by default, `Spline()`, `Forest()`, any scikit-learn regressor, or `Predictions`.
+    model: "auto", `Linear()`, `Spline()`, `Forest()`, any scikit-learn regressor, or `Predictions`.
     confidence_level: a level such as 0.9, or several.
-    score: "absolute", "log" (for counts), "normalised" or "cqr".
+    score: "adaptive", "absolute", "log" (for counts), "normalised" or "cqr". "auto" is the first for the
+        automatic model, and the second for any other.
+    graph_features: degree, PageRank, neighbours' covariates and diffused training labels, from the whole graph.
+        By default only the automatic model has them.
     degree, embedding, neighbor_covariates, neighbor_labels: features from the subgraph that the members
         induce. `embedding` is a number of dimensions.
     groups: calibrate within each "wave", each "degree" quartile, or each value of a column.
-    train_size: the share of the labelled nodes that trains the model. The rest calibrate.
+    train_size: the share of the labelled nodes that trains the model. The rest calibrate. By default half
+        train, or for the automatic model all that calibration does not need.
     skip_absent: go on without the sampled nodes that the table has no row for.
     bounds: the (least, greatest) value that the target can take, either of them None.
     """
 
     _: KW_ONLY
-    score: Any = "absolute"
     bounds: tuple[float | None, float | None] | None = None
 
     score_kind = IntervalScore
@@ -69,6 +74,9 @@ class ConformalRegressor(ConformalEstimator):
         uninformative = xp.isinf(thresholds) | xp.isinf(upper)
         widths = xp.where(uninformative, np.inf, upper - xp.where(uninformative, 0, lower))
         return (lower <= y[:, None]) & (y[:, None] <= upper), widths
+
+    def _automatic_score(self, model: Model) -> Any:
+        return AdaptiveInterval() if model.is_automatic else "absolute"
 
     def _remember(self, data: NodeData) -> None:
         self.bounds_ = self._bounds()

@@ -45,6 +45,8 @@ class NodeData:
     classes: Array | None = None
     # In place of the graph's.
     reported_degrees: Array | None = None
+    # Who recruited whom in a survey that predicts only its respondents, as edges.
+    recruitment: Graph | None = None
     # The nodes whose target a model made elsewhere has seen.
     trained_elsewhere: Array | None = None
     # Other columns that a model or a grouping has joined, on the device.
@@ -70,6 +72,11 @@ class NodeData:
     @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def ties(self) -> Graph | None:
+        """The edges that features may use."""
+        return self.recruitment if self.graph is None else self.graph
 
     def with_columns(self, **columns: Array) -> NodeData:
         return replace(self, columns={**self.columns, **{name: self.device.asarray(v) for name, v in columns.items()}})
@@ -118,6 +125,11 @@ class NodeData:
     @cached_property
     def X(self) -> Matrix:
         self.covariates.require_numbers()
+        return self.numbers
+
+    @cached_property
+    def numbers(self) -> Matrix:
+        """X, in which a column that cannot be numbers is constant."""
         return Matrix.of(self.covariates.numbers, self.device)
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -33,11 +33,37 @@ class Holdout:
 
 
 @dataclass(frozen=True)
+class Thrift:
+    """How few of n labelled nodes will do for calibration: `factor`·√n, and at least `least`.
+
+    A threshold from m nodes costs about 1/m of the interval score, and the labels cost the model about m/n.
+    The count is then raised to just short of a multiple of 1/`miss`, where coverage is no higher than asked.
+    """
+
+    factor: float
+    least: float
+    miss: float
+    # Labelled nodes outside the sample that train, and so count towards the training share.
+    outside: int = 0
+
+    @classmethod
+    def of(cls, level: float, rarest_share: float = 1.0) -> Thrift:
+        """Enough for a class of that share to have as many as it would by itself."""
+        miss = 1 - level
+        return cls(4 * (0.1 / min(miss, 0.1) / rarest_share) ** 0.5, 2 / miss / rarest_share - 1, miss)
+
+
+@dataclass(frozen=True)
 class Split:
     """Without a holdout, the test fold is the unlabelled nodes."""
 
     train_share: float
     holdout: Holdout | None = None
+    # Lets members train beyond their share, where calibration does not need them.
+    thrift: Thrift | None = None
+
+    def beside(self, n_outside: int) -> Split:
+        return replace(self, thrift=self.thrift and replace(self.thrift, outside=n_outside))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData
-from gpucp.designs.folds import Fold, Folds, Split
+from gpucp.designs.folds import Fold, Folds, Split, Thrift
 from gpucp.designs.promise import EXACT, Promise, Reach
 from gpucp.tables.ids import NodeIds
 
@@ -51,6 +51,7 @@ class Members(Batch):
             test_share=split.holdout.share if split.holdout else 0,
             most_tests=split.holdout.most if split.holdout else 0,
             train_share=split.train_share, unlabelled_role=Role.UNUSED if split.holdout else Role.TEST,
+            **vars(split.thrift or Thrift(0, 0, 0)),
             keys=device.xp.empty(len(roles), np.uint64), roles=roles, **streams.keys("folds"),
         )  # fmt: skip
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,11 +22,12 @@ PIECE_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Block:
-    """Some feature columns, with a row for each node or for each member of the batch."""
+    """Some feature columns, with a row for each node, for each member of the batch, or for each row of one fold."""
 
     names: Sequence[str]
     matrix: Matrix
     by_member: bool = False
+    by_row: bool = False
 
 
 class Features(ABC):
@@ -39,6 +40,14 @@ class Features(ABC):
         """For a batch of one: a stored dataclass that gives the rows of nodes met later, with other data."""
         return self
 
+    def are_approximate(self, ids: Array) -> bool:
+        """Whether some of these nodes get their features in another way than the calibration nodes did."""
+        return False
+
+    def notes(self) -> list[str]:
+        """What was derived for a batch of one, a line each."""
+        return []
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -48,6 +57,14 @@ class Rows:
     # Where each node is among the members.
     positions: Array | None = None
     network: Sequence[Block] = ()
+    # In place of the covariates.
+    own: Sequence[Block] | None = None
+    # Of a piece: where it starts among the fold's rows.
+    first_row: int = 0
+
+    @property
+    def names(self) -> list[str]:
+        return [name for block in self._blocks for name in block.names]
 
     @property
     def has_gaps(self) -> bool:
@@ -69,7 +86,7 @@ class Rows:
             part = slice(begin, begin + step)
             offsets = self.data.device.xp.clip(self.nodes.offsets - begin, 0, min(step, n_rows - begin))
             positions = None if self.positions is None else self.positions[part]
-            yield replace(self, nodes=Ragged(offsets, self.nodes.values[part]), positions=positions)
+            yield replace(self, nodes=Ragged(offsets, self.nodes.values[part]), positions=positions, first_row=begin)
 
     @cached_property
     def means(self) -> Array:
@@ -97,7 +114,8 @@ class Rows:
 
     @property
     def _blocks(self) -> list[Block]:
-        return [Block(self.data.covariates.encoder.names, self.data.X), *self.network]
+        own = [Block(self.data.covariates.encoder.names, self.data.X)] if self.own is None else self.own
+        return [*own, *self.network]
 
     @property
     def _is_sparse(self) -> bool:
@@ -118,6 +136,9 @@ class Rows:
         return to_host(self.nodes.offsets), to_host(self.nodes.values), dense, sparse
 
     def _picks(self, block: Block) -> Array:
+        if block.by_row:
+            numbers: Array = self.data.device.xp.arange(self.first_row, self.first_row + len(self.nodes.values))
+            return numbers
         return self.positions if block.by_member and self.positions is not None else self.nodes.values
 
     def _gathered(self, blocks: Sequence[Block]) -> Ragged:
@@ -141,8 +162,19 @@ def column_means(rows: Ragged) -> Array:
     return means
 
 
+def segment_means(rows: Ragged, values: Array) -> Array:
+    """The mean in each segment of a value for each row."""
+    return column_means(rows.with_values(rows.device.asarray(values[:, None])))[:, 0]
+
+
+def by_row(values: Array, rows: Ragged) -> Array:
+    """Each segment's entry, once for each of its rows."""
+    if len(rows) == 1:
+        return cast(Array, rows.device.xp.broadcast_to(values, (len(rows.values), *values.shape[1:])))
+    return values.take(rows.segments(), axis=0)
+
+
 def filled(rows: Ragged, means: Array) -> Ragged:
     """The rows with their own segment's `means` in their gaps."""
     xp = rows.device.xp
-    own = means if len(rows) == 1 else means.take(rows.segments(), axis=0)
-    return rows.with_values(xp.where(xp.isnan(rows.values), own, rows.values))
+    return rows.with_values(xp.where(xp.isnan(rows.values), by_row(means, rows), rows.values))

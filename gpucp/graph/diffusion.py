@@ -23,13 +23,13 @@ def neighbor_means(ties: Graph | Csr, values: Array, nodes: Ragged | None = None
     """The mean of the values over each node's out-neighbours, or 0 without any, as float32.
 
     `values` is one field, of shape (nodes, columns), or several, of shape (fields, nodes, columns), and the means have
-    its shape. With `nodes` they have a row for each of those, and several fields need a segment each.
+    a row for each row of the ties. With `nodes` they have those rows, and several fields need a segment each.
     """
     device = device_of(ties.indptr)
     *batch, height, width = values.shape
-    n_fields = batch[0] if batch else 1
-    n_rows = n_fields * height if nodes is None else len(nodes.values)
-    means: Array = device.xp.empty(values.shape if nodes is None else (n_rows, width), np.float32)
+    n_fields, n_tied = batch[0] if batch else 1, len(ties.indptr) - 1
+    n_rows = n_fields * n_tied if nodes is None else len(nodes.values)
+    means: Array = device.xp.empty((*batch, n_tied, width) if nodes is None else (n_rows, width), np.float32)
     device.launch(
         "graph/diffusion.neighbor_means", Grid(divide_up(n_rows, Constants("graph/diffusion.cu").ROWS_PER_TASK)),
         indptr=ties.indptr, indices=ties.indices, fields=device.asarray(values, np.float32),

@@ -57,6 +57,8 @@ class Model(Params, ABC):
     trains: ClassVar[bool] = True
     # A user's code may not be safe on several threads, or may use them all by itself.
     runs_users_code: ClassVar[bool] = False
+    # Whether it takes condensed covariates and, unless told otherwise, graph features and all the labels it can have.
+    is_automatic: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -74,6 +76,10 @@ class Model(Params, ABC):
     def prepare_new(self, data: NodeData) -> NodeData:
         """The same, for nodes that a fit meets later."""
         return data
+
+    def numbers(self, rows: Rows) -> Ragged:
+        """The rows as numbers without gaps, for a score that chooses the target's scale. There may be no columns."""
+        return rows.nodes.with_values(rows.data.device.xp.empty((len(rows.nodes.values), 0)))
 
     @abstractmethod
     def learn_mean(self, training: Training) -> Predictor:

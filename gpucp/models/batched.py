@@ -21,6 +21,9 @@ from gpucp.features.rows import Rows, column_means, filled
 from gpucp.graph.edges import as_numbers
 from gpucp.models.base import Model, Predictor, Training
 
+# Of the ridge that chooses a scale and underlies the automatic model.
+MAX_COLUMNS = 1000
+
 
 class Fitted(Protocol):
     """One fit per replicate, as a stored dataclass of arrays."""
@@ -44,6 +47,11 @@ class BatchedModel(Model):
     @abstractmethod
     def fit_classes(self, train: Ragged, labels: Array, n_classes: int, streams: Streams) -> Fitted:
         """Predicts probabilities of shape (rows, n_classes) from int32 labels, some of which may be absent."""
+
+    def numbers(self, rows: Rows) -> Ragged:
+        if len(rows.names) > MAX_COLUMNS:
+            return super().numbers(rows)
+        return _complete(rows, column_means(rows.matrix) if rows.has_gaps else None)
 
     def learn_mean(self, training: Training) -> Predictor:
         return Imputed.learn(training.rows, lambda train: self.fit_mean(train, training.y, training.streams))
@@ -94,6 +102,7 @@ class Imputed(Predictor):
 
     fitted: Any
     means: Array | None
+    remarks: Sequence[str] = ()
 
     @classmethod
     def learn(cls, rows: Rows, fit: Callable[[Ragged], Fitted]) -> Imputed:
@@ -111,6 +120,9 @@ class Imputed(Predictor):
         predict = getattr(self.fitted, "training_predictions", self.fitted.predict)
         predictions: Array = predict(_complete(rows, self.means))
         return predictions
+
+    def notes(self) -> list[str]:
+        return list(self.remarks)
 
 
 def _complete(rows: Rows, means: Array | None) -> Ragged:

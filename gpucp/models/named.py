@@ -5,19 +5,20 @@ from __future__ import annotations
 from typing import Any
 
 from gpucp.errors import InputError, check_choice
+from gpucp.models.auto import Auto
 from gpucp.models.base import Model
 from gpucp.models.external import External
 from gpucp.models.forest import Forest
 from gpucp.models.linear import Linear
 from gpucp.models.spline import Spline
 
-MODELS: dict[str, type[Model]] = {"linear": Linear, "spline": Spline, "forest": Forest}
+MODELS: dict[str, type[Model]] = {"auto": Auto, "linear": Linear, "spline": Spline, "forest": Forest}
 
 
 def as_model(model: Any) -> Model:
-    """From None (linear), a name, a gpucp model, or an estimator with `fit` and `predict`."""
+    """From None (auto), a name, a gpucp model, or an estimator with `fit` and `predict`."""
     if model is None or isinstance(model, str):
-        return MODELS[check_choice("model", "linear" if model is None else model, MODELS)]()
+        return MODELS[check_choice("model", "auto" if model is None else model, MODELS)]()
     if isinstance(model, Model):
         return model
     if isinstance(model, type):

@@ -114,7 +114,7 @@ def walk_designs(populations: Populations, streams: Streams) -> dict[str, Design
 
 
 def snowball_experiment(runs: int, streams: Streams, device: str) -> Table:
-    models = {"spline": ConformalRegressor(Spline()), "linear": ConformalRegressor(embedding=3)}
+    models = {"spline": ConformalRegressor(Spline()), "linear": ConformalRegressor("linear", embedding=3)}
     arms = _study_populations(1, snowball_population, snowball_designs, models, SNOWBALL_TESTS, runs, streams, device)
     rows = []
     for arm in arms:
@@ -129,7 +129,7 @@ def snowball_experiment(runs: int, streams: Streams, device: str) -> Table:
 
 
 def walk_experiment(runs: int, streams: Streams, device: str) -> Table:
-    models = {"linear": ConformalRegressor(confidence_level=0.8)}
+    models = {"linear": ConformalRegressor("linear", confidence_level=0.8)}
     arms = _study_populations(2, walk_population, walk_designs, models, VISITS, runs, streams, device)
     rows = [{"sample": arm.design} | _statistics(arm) | {"sample_size": VISITS} for arm in arms]
     note = (

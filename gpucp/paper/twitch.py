@@ -85,7 +85,7 @@ def ego_experiment(data: Dataset, plan: Plan, streams: Streams) -> Table:
 
 def twitch_walk_experiment(data: Dataset, plan: Plan, walks: int, streams: Streams) -> Table:
     """Every rule and model sees the same walks and test nodes."""
-    models = {"linear": ConformalRegressor(), "forest": ConformalRegressor(Forest())}
+    models = {"linear": ConformalRegressor("linear"), "forest": ConformalRegressor(Forest())}
     settings, rows = list(product(("all", "unvisited"), plan.calibration_visits)), []
     with progress(4, data.name, len(settings) * len(RULES) * walks, "walks") as bar:
         for nodes, m in settings:

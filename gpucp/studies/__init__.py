@@ -105,6 +105,6 @@ def _named(
 
 def _model_name(estimator: ConformalEstimator) -> str:
     pipeline, groups = estimator.pipeline(), estimator.groups if isinstance(estimator.groups, str) else "group"
-    return " + ".join([pipeline.model.name, *pipeline.features.names()]) + f" by {groups}" * (
+    return " + ".join([pipeline.model.name, *pipeline.feature_names()]) + f" by {groups}" * (
         estimator.groups is not None
     )

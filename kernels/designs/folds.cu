@@ -26,10 +26,17 @@ KERNEL(draw_distinct, i64 population, i64 size, u64 seed, i64 first_replicate, i
   }
 }
 
+// As `Thrift` in gpucp/designs/folds.py explains it.
+DEVICE f64 enough_to_calibrate(i64 n, f64 factor, f64 least, f64 miss) {
+  const f64 misses = ceil(larger(factor * sqrt(f64(n)), least) * miss - 1e-6);
+  return ceil(misses / miss - 1e-6) - 1;
+}
+
 // Labelled members are ranked by a random key: the lowest are held out for testing, the next train,
 // and the rest calibrate. Unlabelled members get the role `unlabelled_role`.
 KERNEL(assign_roles, const i64* offsets, const i32* members, const u8* status, f64 test_share, i64 most_tests,
-       f64 train_share, i64 unlabelled_role, u64 seed, i64 first_replicate, u64* keys, u8* roles) {
+       f64 train_share, f64 factor, f64 least, f64 miss, i64 outside, i64 unlabelled_role, u64 seed,
+       i64 first_replicate, u64* keys, u8* roles) {
   SCRATCH(u32* bins = fast.take<u32>(SELECT_BINS));
   for (i64 replicate : team.tasks()) {
     const Stream stream(seed, first_replicate + replicate);
@@ -42,7 +49,9 @@ KERNEL(assign_roles, const i64* offsets, const i32* members, const u8* status, f
     }
     labelled = team.sum(labelled);
     const i64 n_test = smaller(most_tests, labelled - whole_part(labelled, 1 - test_share));
-    const i64 n_train = whole_part(labelled - n_test, train_share);
+    const i64 n_known = labelled - n_test;
+    const f64 needed = miss > 0 ? enough_to_calibrate(n_known, factor, least, miss) : infinity();
+    const i64 n_train = larger(f64(larger(whole_part(n_known + outside, train_share) - outside, 0LL)), n_known - needed);
     const auto key_at = [&](i64 rank) {
       if (rank >= labelled) return ~0ULL;
       return select_key(team, span.size(), rank, [&](i64 i) { return keys[span.begin + i]; }, bins);

@@ -19,14 +19,15 @@ DEVICE void average_columns(const i32* indices, Span arcs, const f32* field, i64
     for (int k = 0; k < COLUMNS; ++k) means[k] = sums[k] * share;
 }
 
-// The rows are `nodes`, with a segment for each field, or without them every node of every field.
+// The rows are `nodes`, with a segment for each field, or without them every row of the ties for every field.
 // A row without neighbours gets 0.
 KERNEL(neighbor_means, const i64* indptr, const i32* indices, const f32* fields, i64 n_fields, i64 height, i64 width,
        const i64* offsets, const i32* nodes, i64 n_rows, f32* means) {
+  const i64 n_tied = n_rows / larger(n_fields, 1LL);
   for (i64 task : team.tasks())
     for (i64 row : team.by_squad(team.share(task, n_rows))) {
-      const i64 owner = n_fields == 1 ? 0 : nodes ? segment_of(offsets, n_fields, row) : row / height;
-      const Span arcs = segment(indptr, nodes ? nodes[row] : row - owner * height);
+      const i64 owner = n_fields == 1 ? 0 : nodes ? segment_of(offsets, n_fields, row) : row / n_tied;
+      const Span arcs = segment(indptr, nodes ? nodes[row] : row - owner * n_tied);
       const f32* field = fields + owner * height * width;
       f32* own = means + row * width;
       i64 k = 0;

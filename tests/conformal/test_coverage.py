@@ -60,7 +60,7 @@ def test_embeddings_and_outside_models_cover_exactly(device):
     seen = np.arange(0, 300, 3)
     overfitted = KNeighborsRegressor(1).fit(X[seen], y[seen]).predict(X)
     regressors = [
-        gpucp.ConformalRegressor(None, 0.7, degree=True, embedding=2, neighbor_covariates=True),
+        gpucp.ConformalRegressor("linear", 0.7, degree=True, embedding=2, neighbor_covariates=True),
         gpucp.ConformalRegressor(gpucp.Predictions(overfitted, trained_on=seen), 0.7),
     ]
     check_exact(gpucp.study(graph, X, y, DESIGNS, regressors, 2000, random_state=0))
@@ -70,7 +70,7 @@ def test_embeddings_and_outside_models_cover_exactly(device):
 
 def test_groups_cover_each_wave_and_degree(device):
     _, graph, X, y = network(2000)
-    regressors = {by: gpucp.ConformalRegressor(None, 0.8, groups=by) for by in (None, "wave", "degree")}
+    regressors = {by: gpucp.ConformalRegressor("linear", 0.8, groups=by) for by in (None, "wave", "degree")}
     result = gpucp.study(graph, X, y, gpucp.Snowball(n_seeds=12, hops=2), regressors, 200, random_state=0)
     by_wave, by_degree = result.by_wave().set_index("model"), result.by_degree().set_index(["model", "degree"])
     assert by_wave.loc["None", "coverage"].min() < 0.77

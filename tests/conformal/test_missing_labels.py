@@ -124,7 +124,7 @@ LEAKS = {
 def test_a_covariate_made_from_the_target_is_left_out_and_named(design, leak):
     _, graph, X, y = network(900)
     table = pd.DataFrame({"x": X[:, 0], "y": hide(y)}).rename_axis("id")
-    regressor, sample = gpucp.ConformalRegressor(random_state=0), design.sample(graph, 0)
+    regressor, sample = gpucp.ConformalRegressor(train_size=0.5, random_state=0), design.sample(graph, 0)
     clean = regressor.fit(sample, table, "y").predict_interval()
     leaking = regressor.fit(sample, table.assign(leak=LEAKS[leak](table["y"], table["x"])), "y").predict_interval()
     assert regressor.feature_names_in_ == ["x"]

@@ -28,7 +28,7 @@ def given_zero(y, **settings):
     return gpucp.ConformalRegressor(model, **settings).fit(sample, None, y).predict_interval()
 
 
-@pytest.mark.parametrize("model", [None, LinearRegression()], ids=["built-in", "scikit-learn"])
+@pytest.mark.parametrize("model", ["linear", LinearRegression()], ids=["built-in", "scikit-learn"])
 @pytest.mark.parametrize("score", ["absolute", "log"])
 def test_intervals_against_scikit_learn(device, model, score):
     _, graph, X, y = network()
@@ -54,7 +54,7 @@ def test_walk_intervals_against_the_weighted_definition(device, n_groups):
     g, graph, X, y = network()
     y, sample = hide(y), gpucp.RandomWalk(300).sample(graph, 2)
     groups = np.arange(300) % n_groups
-    regressor = gpucp.ConformalRegressor(None, 0.8, groups=groups if n_groups > 1 else None, random_state=0)
+    regressor = gpucp.ConformalRegressor("linear", 0.8, groups=groups if n_groups > 1 else None, random_state=0)
     intervals = regressor.fit(sample, X, y).predict_interval()
 
     labelled = set(np.flatnonzero(~np.isnan(y)))
@@ -125,7 +125,7 @@ def test_equal_waves_and_degrees_share_a_threshold(device, by):
     g, graph, X, y = network()
     sample = gpucp.Snowball(seeds=[0], hops=2).sample(graph)
     intervals = (
-        gpucp.ConformalRegressor(None, 0.6, groups=by, random_state=0).fit(sample, X, hide(y)).predict_interval()
+        gpucp.ConformalRegressor("linear", 0.6, groups=by, random_state=0).fit(sample, X, hide(y)).predict_interval()
     )
     keys = [g.degree(node) if by == "degree" else g.has_edge(0, node) for node in intervals.nodes]
     widths = pd.Series((intervals.upper - intervals.lower).round(8))
@@ -291,7 +291,9 @@ def test_a_score_is_a_class_and_an_unknown_name_is_an_error():
 def test_a_plot_joins_its_truth_by_id():
     figure = pytest.importorskip("matplotlib.figure")
     _, graph, X, y = network()
-    intervals = gpucp.ConformalRegressor(None, 0.7).fit(gpucp.Uniform().sample(graph), X, hide(y)).predict_interval()
+    intervals = (
+        gpucp.ConformalRegressor("linear", 0.7).fit(gpucp.Uniform().sample(graph), X, hide(y)).predict_interval()
+    )
 
     def legend(truth):
         return intervals.plot(truth, figure.Figure().subplots()).get_legend().get_texts()[0].get_text()

@@ -69,7 +69,7 @@ def crawl_of(seed):
 
 def test_a_crawl_weights_by_inverse_degree(device):
     log, table, degrees, y = crawl_of(0)
-    regressor = gpucp.ConformalRegressor(None, 0.8, random_state=0)
+    regressor = gpucp.ConformalRegressor("linear", 0.8, random_state=0)
     intervals = regressor.fit(gpucp.read_crawl(log), table, "y", ids="id").predict_interval()
 
     train = list(set(log["node"][:200]))
@@ -96,7 +96,7 @@ def test_crawls_cover_their_new_nodes_even_without_their_covariates():
     for seed in range(25):
         log, table, _, y = crawl_of(seed)
         table["x"] = np.where(np.isnan(table["y"]), np.nan, table["x"])
-        regressor = gpucp.ConformalRegressor(None, 0.8, score="log", random_state=0)
+        regressor = gpucp.ConformalRegressor("linear", 0.8, score="log", random_state=0)
         intervals = regressor.fit(gpucp.read_crawl(log), table, "y", ids="id").predict_interval()
         covered.append(np.mean((intervals.lower <= y[intervals.nodes]) & (y[intervals.nodes] <= intervals.upper)))
     assert np.mean(covered) == pytest.approx(0.81, abs=0.025)

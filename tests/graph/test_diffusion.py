@@ -27,6 +27,9 @@ def test_means_over_neighbours(device, width):
     np.testing.assert_allclose(to_host(neighbor_means(graph, device.asarray(values))), expected, atol=1e-6)
     np.testing.assert_allclose(to_host(neighbor_means(graph, device.asarray(values[1]))), expected[1], atol=1e-6)
 
+    first_rows = Csr(graph.indptr[:5], graph.indices, None)
+    np.testing.assert_allclose(to_host(neighbor_means(first_rows, device.asarray(values))), expected[:, :4], atol=1e-6)
+
     nodes = [5, 0, 3, 3, 4]
     some = neighbor_means(graph, device.asarray(values), ragged(device, [2, 0, 3], nodes))
     np.testing.assert_allclose(to_host(some), expected[[0, 0, 2, 2, 2], nodes], atol=1e-6)

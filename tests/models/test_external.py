@@ -15,6 +15,7 @@ from gpucp import Forest, InputError, Linear, Spline
 from gpucp.backend import to_host
 from gpucp.backend.streams import Streams
 from gpucp.features.rows import Rows
+from gpucp.models.auto import Auto
 from gpucp.models.base import Training
 from gpucp.models.named import as_model
 from tests.support.folds import batch, regression
@@ -34,7 +35,7 @@ def training(device, parts, y=Y, covariates=X, streams=STREAMS):
 
 
 def test_names_and_own_models():
-    assert [type(as_model(name)) for name in (None, "linear", "spline", "forest")] == [Linear, Linear, Spline, Forest]
+    assert [type(as_model(name)) for name in (None, "linear", "spline", "forest")] == [Auto, Linear, Spline, Forest]
     model = Linear(alpha=1)
     assert as_model(model) is model
 

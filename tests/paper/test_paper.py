@@ -72,7 +72,7 @@ def test_batches_pool_one_replicate_for_each_new_population(monkeypatch):
         return datasets.walk_population(state, device)
 
     monkeypatch.setattr(simulations, "POPULATIONS_AT_A_TIME", 2)
-    models = {"linear": gpucp.ConformalRegressor(confidence_level=0.8)}
+    models = {"linear": gpucp.ConformalRegressor("linear", 0.8)}
     arms = simulations._study_populations(2, generate, simulations.walk_designs, models, 100, 5, Streams(0), "cpu")
     assert len(set(drawn)) == 5
     for arm in (arms[0], arms[-1]):

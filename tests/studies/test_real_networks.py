@@ -5,6 +5,7 @@ import pytest
 import gpucp
 
 pytestmark = pytest.mark.slow
+LINEAR = gpucp.ConformalRegressor("linear")
 
 
 def load(data, name):
@@ -21,20 +22,20 @@ def test_ego_and_snowball_reach_their_exact_coverage(device, data):
         gpucp.Snowball(n_seeds=5, wave=2, referrals=5),
         gpucp.Snowball(n_seeds=2, hops=2),
     ]
-    for row in gpucp.study(*load(data, "DE"), designs, replicates=2000, random_state=0).rows():
+    for row in gpucp.study(*load(data, "DE"), designs, LINEAR, 2000, random_state=0).rows():
         assert abs(row["coverage"] - row["expected_coverage"]) < 4 * row["coverage_se"] < 0.008
 
 
 @pytest.mark.parametrize("name", ["DE", "ENGB", "squirrel"])
 def test_the_default_walk_rule_covers_unvisited_nodes(device, data, name):
-    regressors = [gpucp.ConformalRegressor(), gpucp.ConformalRegressor(gpucp.Forest())]
+    regressors = [LINEAR, gpucp.ConformalRegressor(gpucp.Forest())]
     result = gpucp.study(*load(data, name), gpucp.RandomWalk(2000), regressors, 300, random_state=0)
     assert result.to_frame()["coverage"].between(0.895, 0.925).all(), result
 
 
 @pytest.mark.parametrize(("name", "coverage"), [("DE", 0.99), ("squirrel", 0.82)])
 def test_the_unweighted_rule_does_not(device, data, name, coverage):
-    result = gpucp.study(*load(data, name), gpucp.RandomWalk(2000, rule="unweighted"), replicates=300, random_state=0)
+    result = gpucp.study(*load(data, name), gpucp.RandomWalk(2000, rule="unweighted"), LINEAR, 300, random_state=0)
     assert result.coverage == pytest.approx(coverage, abs=0.015)
 
 

@@ -46,7 +46,7 @@ def test_tallies_against_numpy(device):
 
 def test_a_replicate_is_what_the_estimator_gives(device):
     _, graph, X, y = network()
-    design, regressor = gpucp.Uniform(90), gpucp.ConformalRegressor(score="log", random_state=4)
+    design, regressor = gpucp.Uniform(90), gpucp.ConformalRegressor("linear", score="log", random_state=4)
     row = gpucp.study(graph, X, y, design, regressor, 1).rows()[0]
     sample = design.sample(graph, 4)
     folds = sample.batch.folds(node_data(graph, X, y), Split(0.5, Holdout.of(None)), Streams(4))
@@ -112,7 +112,7 @@ def test_memory_follows_what_is_free_and_not_the_replicates(monkeypatch):
     _, graph, X, y = network(2000)
     monkeypatch.setattr(graph.device, "free_memory", lambda: 2**25)
     tracemalloc.start()
-    gpucp.study(graph, X, y, gpucp.Uniform(1500), replicates=3000)
+    gpucp.study(graph, X, y, gpucp.Uniform(1500), gpucp.ConformalRegressor("linear"), 3000)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**25 // 2
@@ -131,7 +131,7 @@ def test_empty_replicates_are_counted(device):
 def test_comparisons_as_tables():
     _, graph, X, y = network()
     designs = {"<b>ego</b>": gpucp.Ego(min_degree=20), "walk": gpucp.RandomWalk(200, chains=2)}
-    regressors = [gpucp.ConformalRegressor(), gpucp.ConformalRegressor("spline", [0.5, 0.8], score="log")]
+    regressors = [gpucp.ConformalRegressor("linear"), gpucp.ConformalRegressor("spline", [0.5, 0.8], score="log")]
     result = gpucp.study(graph, X, y, designs, regressors, 40, random_state=0)
     frame, each = result.to_frame(), result.by_replicate().groupby(["design", "model", "confidence_level"], sort=False)
     assert frame[["model", "score"]].values.tolist() == ([["linear", "absolute"]] + [["spline", "log"]] * 2) * 2

@@ -1,0 +1,109 @@
+"""Choosing the scale of a numeric target from the training fold: its own, the square root or the logarithm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucp.backend import Array, device_of
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
+from gpucp.features.rows import by_row, column_means, segment_means
+from gpucp.models.ridge import fit_ridge
+from gpucp.models.scales import LARGEST_EXPONENT, Scale
+
+POWERS = {1.0: "its own scale", 0.5: "a square-root scale", 0.0: "a log scale"}
+# The log-likelihood by which another scale must beat the target's own.
+MARGIN = 2.0
+# So many training targets, none of them negative, make a target plainly non-negative.
+PLAINLY = 10
+TINY = 1e-300
+
+
+@stored("power scale")
+@dataclass(frozen=True)
+class PowerScale(Scale):
+    """Box and Cox's power of 1 + y / unit, mirrored below zero, or y itself. The arrays have an entry for each node."""
+
+    power: Array
+    unit: Array
+
+    def take(self, entries: Array) -> PowerScale:
+        return PowerScale(self.power.take(entries), self.unit.take(entries))
+
+    def forward(self, y: Array) -> Array:
+        xp = device_of(y).xp
+        logs = _log_ratio(xp.abs(y), self.unit)
+        bent = xp.where(self.power == 0, logs, 2 * xp.expm1(logs / 2))
+        scaled: Array = xp.where(self.power == 1, y, xp.copysign(bent, y))
+        return scaled
+
+    def backward(self, values: Array) -> Array:
+        xp = device_of(values).xp
+        power, unit = (each if values.ndim == 1 else each[:, None] for each in (self.power, self.unit))
+        logs = xp.where(power == 0, xp.abs(values), 2 * xp.log1p(xp.abs(values) / 2))
+        largest = LARGEST_EXPONENT - xp.log(xp.maximum(unit, 1))
+        sizes = xp.where(logs > largest, np.inf, unit * xp.expm1(xp.minimum(logs, largest)))
+        restored: Array = xp.where(power == 1, values, xp.copysign(sizes, values))
+        return restored
+
+
+@dataclass(frozen=True)
+class Scales:
+    """What each replicate's training targets might be fitted on."""
+
+    y: Ragged
+    unit: Array
+    non_negative: Array
+
+    @classmethod
+    def of(cls, y: Ragged) -> Scales:
+        """The unit is about the lowest tenth of the positive targets, or a tenth of that if no target is zero."""
+        xp, values = y.device.xp, y.values
+        logs = xp.where(values > 0, xp.log(xp.maximum(values, TINY)), np.nan)
+        columns = [logs, logs * logs, (values == 0).astype(np.float64), (values < 0).astype(np.float64)]
+        mean, square, zeros, negatives = column_means(y.with_values(xp.stack(columns, axis=1))).T
+        low = xp.exp(mean - xp.minimum(1.3 * xp.sqrt(xp.maximum(square - mean * mean, 0)), 10))
+        return cls(y, xp.where(zeros > 0, low, low / 10), (negatives == 0) & (y.sizes >= PLAINLY))
+
+    def candidates(self) -> Array:
+        """A column for each power, in units of its mean size."""
+        return self._candidates()[0]
+
+    def choose(self, train: Ragged) -> tuple[PowerScale, Array]:
+        """Each replicate's scale, on which a ridge's left-out errors are likeliest, and those errors."""
+        xp, y = train.device.xp, self.y
+        candidates, sizes = self._candidates()
+        errors = candidates - fit_ridge(train, candidates).left_out
+        log_spreads = xp.log(xp.maximum(column_means(y.with_values(errors * errors)), TINY)) / 2 + xp.log(sizes)
+        powers = train.device.asarray(list(POWERS))
+        mean_log = segment_means(y, _log_ratio(xp.abs(y.values), by_row(self.unit, y)))
+        log_slopes = xp.where(powers == 1, 0, (powers - 1) * mean_log[:, None] - xp.log(self.unit)[:, None])
+        likelihoods = y.sizes[:, None] * (log_slopes - log_spreads) + MARGIN * (powers == 1)
+        best = xp.where(self.non_negative, likelihoods.argmax(axis=1), 0)
+        own = errors.reshape(-1).take(xp.arange(len(errors)) * len(POWERS) + by_row(best, y))
+        return PowerScale(powers.take(best), self.unit), own
+
+    def _candidates(self) -> tuple[Array, Array]:
+        xp, y, unit = self.y.device.xp, self.y, by_row(self.unit, self.y)
+        scaled = xp.stack([PowerScale(xp.full(1, power), unit).forward(y.values) for power in POWERS], axis=1)
+        sizes = mean_sizes(y.with_values(scaled))
+        return scaled / by_row(sizes, y), sizes
+
+
+def mean_sizes(columns: Ragged) -> Array:
+    """For each segment and column, a positive unit in which its values can be squared."""
+    xp = columns.device.xp
+    # In two steps, so that the sum cannot overflow either.
+    sizes = column_means(columns.with_values(xp.abs(columns.values) * 2.0**-40)) * 2.0**40
+    positive: Array = xp.where(sizes > 0, sizes, 1.0)
+    return positive
+
+
+def _log_ratio(sizes: Array, unit: Array) -> Array:
+    """log(1 + sizes / unit), where the ratio itself may overflow."""
+    xp = device_of(sizes).xp
+    larger, smaller = xp.maximum(sizes, unit), xp.minimum(sizes, unit)
+    logs: Array = xp.log(larger) - xp.log(unit) + xp.log1p(smaller / larger)
+    return logs
