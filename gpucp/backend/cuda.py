@@ -79,6 +79,8 @@ class CudaDevice(Device):
     def asarray(self, values: Any, dtype: DTypeLike | None = None) -> Array:
         if not isinstance(values, self.xp.ndarray):
             values = self.xp.from_dlpack(exportable(values)) if is_on_gpu(values) else to_host(values)
+            if values.dtype == np.longdouble:  # which CuPy lacks
+                values = values.astype(np.float64)
         array: Array = self.xp.asarray(values, dtype, order="C")
         return array
 

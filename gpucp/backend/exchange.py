@@ -19,6 +19,13 @@ def is_on_gpu(values: Any) -> bool:
     return speaks_dlpack and values.__dlpack_device__()[0] in (DLPACK_CUDA, DLPACK_CUDA_MANAGED)
 
 
+def column_values(values: Any) -> Any:
+    """The CuPy array of a cuDF column of numbers, with NaN for its nulls. Anything else stays as it is."""
+    if not hasattr(type(values), "to_cupy") or getattr(getattr(values, "dtype", None), "kind", "O") not in "biuf":
+        return values
+    return values.astype("float64").to_cupy(na_value=np.nan) if values.hasnans else values.to_cupy()
+
+
 def exportable(values: Any) -> Any:
     """PyTorch will not export a tensor that tracks gradients."""
     return values.detach() if getattr(values, "requires_grad", False) is True else values

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Constants, Device, Grid, device_of, divide_up, to_host
+from gpucp.backend.exchange import column_values
 from gpucp.backend.ragged import Ragged
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.ids import check_length
@@ -79,7 +80,7 @@ def weighted_thresholds(
     Each test point is compared with its own segment, and its weight is put on +inf.
     """
     device, points = scores.device, [_fixed_point(level) for level in levels]
-    tables = _tabulate(scores, weights, min(points, default=0))
+    tables = _tabulate(scores, weights, points, test_weights.max(keepdims=True) if len(test_weights) else None)
     found: Array = device.xp.empty((len(test_segments), len(levels)), np.float64)
     device.launch(
         "conformal/quantiles.look_up_thresholds", Grid(items=len(found)), **tables,
@@ -98,7 +99,7 @@ def p_values(
     `test_scores` and the result have shape (tests, candidates). Absent weights are 1.
     """
     device = scores.device
-    tables = _tabulate(scores, weights, 0)
+    tables = _tabulate(scores, weights)
     found: Array = device.xp.empty(test_scores.shape, np.float64)
     device.launch(
         "conformal/quantiles.look_up_p_values", Grid(items=found.size), **tables,
@@ -151,6 +152,7 @@ def conformal_quantile(
     levels = [exact_level(level) for level in (confidence_level if several_levels else [confidence_level])]
     if not levels:
         raise InputError("confidence_level must hold at least one level", "confidence_level")
+    scores = column_values(scores)
     device = device_of(scores)
     values = _numbers(device, "scores", scores, keep_float32=True)
     batch = _batch(device, values, offsets)
@@ -173,6 +175,7 @@ def _numbers(device: Device, name: str, values: Any, keep_float32: bool = False)
     if np.ma.is_masked(values):
         raise InputError(f"{name} must have no masked entries")
     try:
+        values = column_values(values)
         array = (device if device_of(values) is device else device_of(None)).asarray(values)
         if array.dtype.kind not in "biufO":
             raise TypeError(f"got {array.dtype.name} values")
@@ -266,8 +269,10 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
     return selected
 
 
-def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[str, Array]:
-    """Each segment's sorted scores from `lowest_level` up, as the arguments of the look-up kernels."""
+def _tabulate(
+    scores: Ragged, weights: Array | None, levels: Sequence[int] = (), largest_test_weight: Array | None = None
+) -> dict[str, Array]:
+    """Each segment's sorted scores, or those that can be thresholds, as the look-up kernels' arguments."""
     device, xp = scores.device, scores.device.xp
     file, values = _kernel_input(scores)
     longest = int(scores.sizes.max()) if len(scores) else 0
@@ -279,7 +284,8 @@ def _tabulate(scores: Ragged, weights: Array | None, lowest_level: int) -> dict[
     }
     device.launch(
         f"{file}.tabulate", scores.grid(),
-        offsets=scores.offsets, scores=values, weights=weights, lowest_level=lowest_level, longest=longest,
+        offsets=scores.offsets, scores=values, weights=weights, longest=longest, largest_test_weight=largest_test_weight,
+        lowest_level=min(levels, default=0), highest_level=max(levels, default=0),
         used=xp.zeros(1, np.int64), **tables,
     )  # fmt: skip
     return tables

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, Device, device_of, to_host
+from gpucp.backend.exchange import column_values
 from gpucp.backend.ragged import Ragged
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.frames import has_length
@@ -39,6 +40,7 @@ def as_numbers(values: Any, name: str, device: Device) -> Array:
     """`values` on the device, as booleans, integers or floats."""
     check_length(values, name)
     try:
+        values = column_values(values)
         home = device_of(values)
         array = home.asarray(values)
         if array.dtype.kind == "O":

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, divide_up, team_for, to_host
+from gpucp.backend import Array, Constants, Grid, divide_up, team_for, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.streams import Streams
 from gpucp.errors import check_count
@@ -20,6 +20,10 @@ GROUP_BYTES = 2**28
 ARCS_PER_PART = 2**16
 # Leaves room in shared memory for the bitmap beside each squad's ranking.
 RANKING_TEAM = 256
+WORDS_PER_TASK = 16
+KERNEL = Constants("graph/search.h")
+# Searches share their last wave if apart they would read the graph this many times.
+READINGS_TO_SHARE = 2.5
 
 
 def wave_members(
@@ -44,6 +48,8 @@ def wave_members(
     search = _Search(graph, first_wave, last_wave, referrals or 0, most_seeds)
     keys = streams or Streams(0)
     group = max(GROUP_BYTES // search.bytes_per_set, 1)
+    if search.is_worth_sharing(len(seeds.values) / len(seeds), min(group, len(seeds), KERNEL.SHARERS)):
+        search, group = replace(search, shares=True), min(group, KERNEL.SHARERS)
     found = [
         search.run(Ragged(seeds.offsets[at : at + group + 1], seeds.values), keys.at(keys.first_replicate + at))
         for at in range(0, len(seeds), group)
@@ -78,6 +84,7 @@ class _Search:
     last_wave: int
     referrals: int  # 0 for all neighbours
     most_seeds: int
+    shares: bool = False
 
     @property
     def n_planes(self) -> int:
@@ -92,19 +99,38 @@ class _Search:
         fan_out = self.referrals or self.graph.max_degree
         return self.most_seeds * int((1 + fan_out) ** min(max(waves, 0), 32))
 
+    def is_worth_sharing(self, mean_seeds: float, n_sets: int) -> bool:
+        """By the arcs that uniformly drawn seeds would lead to. The result is the same either way."""
+        graph = self.graph
+        if (
+            self.referrals
+            or graph.directed
+            or self.last_wave < 1
+            or n_sets < READINGS_TO_SHARE
+            or not len(graph.indices)
+        ):
+            return False
+        onward = float((graph.degrees * graph.degrees).sum()) / len(graph.indices)
+        reading = mean_seeds / graph.n_nodes * onward ** min(self.last_wave - 1, 16)
+        return bool(n_sets * min(reading, 1) >= READINGS_TO_SHARE)
+
     def run(self, seeds: Ragged, streams: Streams) -> tuple[Array, Array, Array]:
         """The number of members of each seed set, the members, and their waves."""
         graph, device = self.graph, self.graph.device
         n_words = divide_up(graph.n_nodes, 64)
         most_arcs = min(self.most_reached(self.last_wave), len(graph.indices))
-        parts = max(min(device.concurrent_teams // len(seeds), most_arcs // ARCS_PER_PART), 1)
+        parts = 1 if self.shares else max(min(device.concurrent_teams // len(seeds), most_arcs // ARCS_PER_PART), 1)
         tasks = len(seeds) * parts
         queue_size = min(self.most_reached(self.last_wave - 1), graph.n_nodes)
         kernel, team = "graph/waves.search", team_for(most_arcs + n_words)
-        ranking = {}
+        masks: dict[str, Any] = {
+            name: device.xp.zeros((graph.n_nodes, KERNEL.MASK_WORDS), np.uint64) if self.shares else None
+            for name in ("frontier_masks", "early_masks")
+        }
+        options = masks
         if self.referrals:
             kernel, team = "graph/referral_waves.search", min(team, RANKING_TEAM)
-            ranking = {"weights": graph.weights, "r": self.referrals, **streams.keys(PURPOSE)}
+            options = {"weights": graph.weights, "r": self.referrals, **streams.keys(PURPOSE)}
 
         device.check_fits(len(seeds) * self.bytes_per_set, f"a search of {graph.n_nodes:,} nodes")
         found = device.xp.zeros(len(seeds) * self.bytes_per_set // 8, np.uint64)
@@ -113,8 +139,14 @@ class _Search:
             kernel, Grid(tasks, team=team),
             indptr=graph.indptr, indices=graph.indices, n_nodes=graph.n_nodes,
             seed_offsets=seeds.offsets, seeds=seeds.values, first_wave=self.first_wave, last_wave=self.last_wave,
-            queue_size=queue_size, **layout, **ranking,
+            queue_size=queue_size, **layout, **options,
         )  # fmt: skip
+        if self.shares:
+            device.launch(
+                "graph/waves.pull_last_wave", Grid(divide_up(n_words, WORDS_PER_TASK), team=256),
+                indptr=graph.indptr, indices=graph.indices, n_nodes=graph.n_nodes, n_searches=len(seeds),
+                n_planes=self.n_planes, found=found, **masks,
+            )  # fmt: skip
 
         listing = Grid(tasks, team=team_for(n_words / parts))
         counts = device.xp.empty(tasks, np.int64)

@@ -174,11 +174,12 @@ def rank_integers(columns: Sequence[Array]) -> tuple[NodeIds, list[Array]]:
         stops = np.cumsum([len(column) for column in columns]).tolist()
         return NodeIds(values), [ranks[start:stop] for start, stop in pairwise([0, *stops])]
 
-    present = xp.zeros(high - low + 1, np.bool_)
+    words = xp.zeros((high - low) // 4 + 1, np.uint32)
+    present = words.view(np.bool_)[: high - low + 1]
     shifted = [column.astype(np.int64, copy=False) - low if low else column for column in columns]
     slots = [device.asarray(column, np.int32) for column in shifted]
     for column in slots:
-        device.launch("tables/ids.mark_ids", Grid(items=len(column)), ids=column, n_ids=len(column), present=present)
+        device.launch("tables/ids.mark_ids", Grid(items=len(column)), ids=column, n_ids=len(column), present=words)
     node_ids = NodeIds(to_host(xp.flatnonzero(present)) + low)
     if len(node_ids) == len(present):
         return node_ids, slots

@@ -17,11 +17,11 @@ KERNEL(select_ranks, const i64* offsets, const f64* scores, const u64* levels, c
                 faults);
 }
 
-KERNEL(tabulate, const i64* offsets, const f64* scores, const f64* weights, u64 lowest_level, i64 longest,
-       u64* entries, i64* used, i64* tables, u32* faults) {
+KERNEL(tabulate, const i64* offsets, const f64* scores, const f64* weights, u64 lowest_level, u64 highest_level,
+       const f64* largest_test_weight, i64 longest, u64* entries, i64* used, i64* tables, u32* faults) {
   SCRATCH(const TableScratch scratch(fast, slow, longest));
-  tabulate_segments(team, offsets, scores, weights, lowest_level, scratch, (Entry*)entries, used, (Table*)tables,
-                    faults);
+  tabulate_segments(team, offsets, scores, weights, {lowest_level, highest_level, largest_test_weight}, scratch,
+                    (Entry*)entries, used, (Table*)tables, faults);
 }
 
 // How many entries are `early`, given that those come first.
@@ -36,13 +36,6 @@ DEVICE f64 checked_test_weight(const f64* test_weights, i64 test, u32* faults) {
   if (weight >= 0) return weight;
   atomic_or(faults, u32(BAD_TEST_WEIGHT));
   return 0;
-}
-
-// The most weight that falls short of the level.
-DEVICE u64 units_short(const Table& table, f64 test_weight, u64 level) {
-  const Scale scale(table.exponent);
-  if (scale(test_weight) < MOST_UNITS) return multiply_high(table.total + scale.units(test_weight), level);
-  return smaller((table.total + scale(test_weight)) * ((level + 1.0) * 0x1p-64), MOST_UNITS);
 }
 
 KERNEL(look_up_thresholds, const u64* entries, const i64* tables, const u64* levels, i64 n_levels,

@@ -16,9 +16,9 @@ KERNEL(select_ranks, const i64* offsets, const f32* scores, const u64* levels, c
                 faults);
 }
 
-KERNEL(tabulate, const i64* offsets, const f32* scores, const f64* weights, u64 lowest_level, i64 longest,
-       u64* entries, i64* used, i64* tables, u32* faults) {
+KERNEL(tabulate, const i64* offsets, const f32* scores, const f64* weights, u64 lowest_level, u64 highest_level,
+       const f64* largest_test_weight, i64 longest, u64* entries, i64* used, i64* tables, u32* faults) {
   SCRATCH(const TableScratch scratch(fast, slow, longest));
-  tabulate_segments(team, offsets, scores, weights, lowest_level, scratch, (Entry*)entries, used, (Table*)tables,
-                    faults);
+  tabulate_segments(team, offsets, scores, weights, {lowest_level, highest_level, largest_test_weight}, scratch,
+                    (Entry*)entries, used, (Table*)tables, faults);
 }

@@ -30,7 +30,8 @@ struct Sifted {
   }
 };
 
-template <class T> DEVICE Bracket<T> bracket_rank(const Team& team, const T* scores, i64 n, i64 rank, Sieve<T> sieve) {
+template <class T>
+OUTLINED Bracket<T> bracket_rank(const Team& team, const T* scores, i64 n, i64 rank, Sieve<T> sieve) {
   // Evenly spaced runs, because one score costs as much to fetch as its whole cache line.
   const i64 runs = smaller(larger(n / SCORES_PER_SAMPLE, FEWEST_SAMPLES), sieve.capacity) / SAMPLE_RUN;
   const i64 samples = runs * SAMPLE_RUN, stride = n / samples * SAMPLE_RUN, middle = n / runs / 2;
@@ -43,13 +44,13 @@ template <class T> DEVICE Bracket<T> bracket_rank(const Team& team, const T* sco
   T ends[2] = {T(-infinity()), T(infinity())};
   for (int end = 0; end < 2; ++end)
     if (0 <= ranks[end] && ranks[end] < samples)
-      ends[end] = select_value(team, sieve.kept, samples, ranks[end], range, sieve.bins);
+      ends[end] = select_value(team, sieve.kept, samples, ranks[end], range, sieve.bins, 1);
   return {ends[0], ends[1]};
 }
 
 // NaN is neither below nor above, so it is kept and found later.
 template <class T>
-DEVICE Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> bracket, Sieve<T> sieve) {
+OUTLINED Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> bracket, Sieve<T> sieve) {
   i64 below = 0;
   const auto is_inside = [&](T score) {
     const u64 under = -u64(score < bracket.low), over = -u64(score > bracket.high);
@@ -57,7 +58,8 @@ DEVICE Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> bra
     return ~(under | over) & 1;
   };
   const auto score = [&](i64 i) { return scores[i]; };
-  const i64 inside = keep_unordered(team, scores, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
+  const i64 inside =
+      keep_unordered<12>(team, scores, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
   return {team.sum(below), inside};
 }
 

@@ -18,7 +18,8 @@ struct Scale {
         second(bit_cast<f64>((1023 + exponent - exponent / 2) << 52)) {}
   DEVICE f64 operator()(f64 weight) const { return weight * first * second; }
   // Rounded up, so that a positive weight breaks a tie however small it is.
-  DEVICE u64 units(f64 weight) const { return larger(i64(ceil((*this)(weight))), i64(weight > 0)); }
+  DEVICE f64 whole(f64 weight) const { return larger(ceil((*this)(weight)), weight > 0 ? 1.0 : 0.0); }
+  DEVICE u64 units(f64 weight) const { return i64(whole(weight)); }
 };
 
 struct Entry {
@@ -34,7 +35,7 @@ constexpr int ENTRY_WORDS = 2, TABLE_WORDS = 4;
 static_assert(sizeof(Entry) == 8 * ENTRY_WORDS && sizeof(Table) == 8 * TABLE_WORDS);
 
 // The exponent that brings the sum of the weights just under 2^TOTAL_BITS. Null weights are all 1.
-DEVICE i64 weight_exponent(const Team& team, const f64* weights, i64 n, u32& fault) {
+OUTLINED i64 weight_exponent(const Team& team, const f64* weights, i64 n, u32& fault) {
   if (!weights) return 0;
   u64 largest = 0;  // as bits, which puts NaN and negative numbers above infinity
   for (i64 i : team.range(n)) largest = larger(largest, bit_cast<u64>(weights[i] + 0.0));
@@ -79,10 +80,50 @@ struct TableScratch {
         spare(slow.take<Entry>(room)), longest(room) {}
 };
 
-// A lowest level of 0 tabulates every score.
+// The most weight that falls short of the level.
+DEVICE u64 units_short(const Table& table, f64 test_weight, u64 level) {
+  const Scale scale(table.exponent);
+  if (scale(test_weight) < MOST_UNITS) return multiply_high(table.total + scale.units(test_weight), level);
+  return smaller((table.total + scale(test_weight)) * ((level + 1.0) * 0x1p-64), MOST_UNITS);
+}
+
+// Where the thresholds that will be looked up can lie. A null test weight stands for anywhere.
+struct Wanted {
+  u64 lowest_level, highest_level;
+  const f64* largest_test_weight;
+
+  // The bins that need an order, given the units before each.
+  DEVICE Span bins(const Table& table, const u64* before) const {
+    if (!largest_test_weight) return {0, SELECT_BINS};
+    const u64 least = multiply_high(table.total, lowest_level);
+    const u64 most = units_short(table, *largest_test_weight > 0 ? *largest_test_weight : 0, highest_level);
+    int first = 0, end = 0;
+    for (i64 bin : Team::range(SELECT_BINS)) first += before[bin] <= least, end += before[bin] <= most;
+    first = Team::sum(first);
+    return {first - 1, Team::sum(end)};
+  }
+};
+
+// Adds each score's units to its bin. One lane works out a run of bins and units as vectors, then adds them.
+template <class T>
+OUTLINED void weigh_bins(const T* scores, const f64* weights, i64 n, Scale scale, Bins bin_of, u64* bin_units) {
+  constexpr int RUN = ONE_LANE ? 64 : 1;
+  Team::fill(bin_units, SELECT_BINS, 0ULL);
+  for (i64 run : Team::range(divide_up(n, RUN))) {
+    const i64 first = run * RUN, size = smaller<i64>(RUN, n - first);
+    int bins[RUN];
+    f64 units[RUN];
+    for (i64 i = 0; i < size; ++i) bins[i] = bin_of(scores[first + i]);
+    for (i64 i = 0; i < size; ++i) units[i] = weights ? scale.whole(weights[first + i]) : 1;
+    for (i64 i = 0; i < size; ++i) Team::add(&bin_units[bins[i]], u64(i64(units[i])));
+    for (i64 line = 0; weights && line < size; line += 8) prefetch(weights + n + first + line);
+  }
+  Team::sync();
+}
+
 template <class T>
 DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all_scores, const f64* all_weights,
-                              u64 lowest_level, TableScratch scratch, Entry* entries, i64* used, Table* tables,
+                              Wanted wanted, TableScratch scratch, Entry* entries, i64* used, Table* tables,
                               u32* faults) {
   u64* bin_units = scratch.bin_units;
   Entry* tail = scratch.tail;
@@ -101,19 +142,15 @@ DEVICE void tabulate_segments(const Team& team, const i64* offsets, const T* all
     const Scale scale(exponent);
     const auto units = [&](i64 i) { return weights ? scale.units(weights[i]) : 1; };
     const Bins bin_of = bins_for(team, scores, n);
-    team.fill(bin_units, SELECT_BINS, 0ULL);
-    for (i64 i : team.range(n)) team.add(&bin_units[bin_of(scores[i])], units(i));
-    team.sync();
+    weigh_bins(scores, weights, n, scale, bin_of, bin_units);
     const u64 total = team.prefix_sums<u64>(
         SELECT_BINS, [&](i64 bin) { return bin_units[bin]; }, [&](i64 bin, u64 before) { bin_units[bin] = before; });
 
-    // A test weight only raises a threshold, so the bins under the lowest level need no order.
-    int first_bin = 0;
-    for (i64 bin : team.range(lowest_level ? SELECT_BINS : 0))
-      if (bin_units[bin] <= multiply_high(total, lowest_level)) first_bin = bin;
-    first_bin = team.max(first_bin);
-    const i64 kept = keep_unordered(
-        team, scores, {0, n}, [&](T score) { return bin_of(score) >= first_bin; },
+    const Span ordered = wanted.bins({exponent, 0, 0, total}, bin_units);
+    const int first_bin = ordered.begin;
+    const u32 n_bins = ordered.size();
+    const i64 kept = keep_unordered<0>(
+        team, scores, {0, n}, [&](T score) { return u32(bin_of(score) - first_bin) < n_bins; },
         [&](i64 i) { return Entry{scores[i], u64(i)}; }, tail, scratch.longest, scratch.counter);
     for (i64 i : team.range(kept)) tail[i].units = units(tail[i].units);
     const Entry* sorted = merge_sort(team, tail, scratch.spare, kept);

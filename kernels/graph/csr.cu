@@ -48,7 +48,7 @@ struct Arcs {
 };
 
 // Returns whichever of the two spare buffers holds the result.
-DEVICE Arcs sort_arcs(Arcs from, i64 n, int key_bits, Arcs to, Arcs other, i64* bins) {
+OUTLINED Arcs sort_arcs(Arcs from, i64 n, int key_bits, Arcs to, Arcs other, i64* bins) {
   for (int shift = 0; shift < key_bits; shift += RADIX_BITS) {
     radix_pass(
         n, [=](i64 i) { return from.keys[i] >> shift & (RADIX_BINS - 1); },

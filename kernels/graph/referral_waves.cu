@@ -15,6 +15,6 @@ KERNEL(search, const i64* indptr, const i32* indices, const f64* weights, i64 r,
     const Stream stream = Stream(seed, first_replicate + sample).part(node);
     for_referrals(row, r, stream, *ranking, [&](i64 entry, i64) { visit(row.neighbour(entry), into_last); });
   };
-  const Search search = {seed_offsets, seeds, first_wave, last_wave, parts, n_planes, found};
+  const Search search = {seed_offsets, seeds, first_wave, last_wave, parts, n_planes, found, nullptr, nullptr};
   search_waves(team, search, scratch, refer);
 }

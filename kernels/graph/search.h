@@ -3,16 +3,23 @@
 // Waves before the last go through a queue. The last, which is most of the work, is only marked.
 // When seed sets are too few to fill the device, `parts` teams repeat the early waves and share the last.
 //
+// Searches that between them would read the graph many times over leave their last wave to `pull_last_wave`,
+// which reads it once for up to SHARERS of them.
+//
 // A search leaves 1 + n_planes bitmaps: its members, then the bits of (last_wave - wave) of each.
 // Listing them gives the nodes in rising order, whatever order they were found in.
 #pragma once
 #include "primitives/bitmap.h"
+
+constexpr int MASK_WORDS = 4, SHARERS = 64 * MASK_WORDS;
 
 struct Search {
   const i64* seed_offsets;
   const i32* seeds;
   i64 first_wave, last_wave, parts, n_planes;
   u64* found;  // starts as zeros
+  // Null, or for each node a bit for each search: whether it is in the wave before the last, and whether it is early.
+  u64 *frontier_masks, *early_masks;
 };
 
 struct SearchScratch {
@@ -57,6 +64,11 @@ DEVICE void search_waves(const Team& team, const Search search, const SearchScra
           for (i64 i : team.range(frontier)) set_global_bit(members + (1 + plane) * seen.n_words, queue[i]);
 
       const bool into_last = wave + 1 == search.last_wave;
+      if (into_last && search.frontier_masks) {
+        for (i64 i : team.range(frontier)) set_global_bit(search.frontier_masks + i64(queue[i]) * MASK_WORDS, sample);
+        for (i64 i : team.range(n_early)) set_global_bit(search.early_masks + i64(queue[i]) * MASK_WORDS, sample);
+        break;
+      }
       for (i64 i : team.by_squad(frontier))  // parts go by node, because the queue's order differs between teams
         if (!into_last || u32(queue[i]) % parts == part) expand(sample, queue[i], into_last, visit);
       frontier = wave_after(frontier);

@@ -96,6 +96,16 @@ DEVICE f64 dot(const f64* a, const f64* b, i64 n) {
   return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
+// Brings the next tile into the host's cache a little at each step of the work on this one.
+struct Lookahead {
+  const f64* next;
+  i64 lines;
+  DEVICE Lookahead(const f64* values, i64 n, i64 steps) : next(values), lines(ONE_LANE ? n / 8 / steps + 1 : 0) {}
+  DEVICE void step() {
+    for (i64 line = 0; line < lines; ++line, next += 8) prefetch(next);
+  }
+};
+
 // The lower triangle of the weighted cross-products of some rows.
 DEVICE void cross_products(const Team& team, const Problem& problem, Span span, f64* tile, f64* products) {
   const i64 width = problem.width();
@@ -104,7 +114,10 @@ DEVICE void cross_products(const Team& team, const Problem& problem, Span span, 
     const i64 count = smaller(TILE, span.end - first), padded = divide_up(count, PARTIAL_SUMS) * PARTIAL_SUMS;
     problem.load(team, first, count, padded, tile);
     team.sync();  // not in `load`, where __restrict__ would let a store move past it
+    Lookahead rows(problem.rows + (first + count) * problem.n_features, TILE * problem.n_features, width * width / 2);
+    Lookahead y(problem.y + first + count, TILE, width * width / 2);
     for (i64 a = 0, b = team.lane();; b += team.size()) {
+      rows.step(), y.step();
       while (b > a) b -= ++a;
       if (a >= width) break;
       products[a * width + b] += dot(tile + a * TILE_STRIDE, tile + b * TILE_STRIDE, padded);

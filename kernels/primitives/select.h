@@ -49,13 +49,18 @@ struct KeyRange {
   u64 low, high;
   DEVICE bool has_nan() const { return low < ordered_key(-infinity()) || high > ordered_key(infinity()); }
 };
-template <class T> DEVICE KeyRange key_range(const Team& team, const T* values, i64 n) {
-  u64 low = ~0ULL, high = 0;
-  for (i64 i : team.range(n)) {
-    low = smaller(low, ordered_key(values[i]));
-    high = larger(high, ordered_key(values[i]));
-  }
-  return {team.min(low), team.max(high)};
+template <class T> OUTLINED KeyRange key_range(const Team& team, const T* values, i64 n) {
+  constexpr int PARTS = ONE_LANE ? 8 : 1;
+  T lows[PARTS], highs[PARTS], nans[PARTS] = {};
+  for (int k = 0; k < PARTS; ++k) lows[k] = infinity(), highs[k] = -infinity();
+  const auto include = [&](int k, T value) {
+    lows[k] = smaller(lows[k], value), highs[k] = larger(highs[k], value), nans[k] += value != value ? 1 : 0;
+  };
+  for (i64 i : team.range(n / PARTS)) VECTORISED for (int k = 0; k < PARTS; ++k) include(k, values[i * PARTS + k]);
+  for (i64 i = n / PARTS * PARTS; i < n; ++i) include(0, values[i]);
+  for (int k = 1; k < PARTS; ++k)
+    lows[0] = smaller(lows[0], lows[k]), highs[0] = larger(highs[0], highs[k]), nans[0] += nans[k];
+  return {team.min(nans[0] > 0 ? 0 : ordered_key(lows[0])), team.max(ordered_key(highs[0]))};
 }
 
 // Four parts at a time, so that no count waits for the one before it.
@@ -69,33 +74,45 @@ template <class T> DEVICE i64 count_up_to(const T* values, i64 n, f64 limit) {
 }
 
 // The floating-point value of 0-based `rank`, or NaN if any value is. `range` holds all their keys.
+// With `slack`, it may be any number that lies among the values within so many ranks.
 template <class T>
-DEVICE T select_value(const Team& team, const T* values, i64 n, i64 rank, KeyRange range, u32* bins) {
+OUTLINED T select_value(const Team& team, const T* values, i64 n, i64 rank, KeyRange range, u32* bins, i64 slack = 0) {
   if (range.has_nan()) return key_value(0);
   const auto key = [&](i64 i) { return ordered_key(values[i]); };
   u64 low = range.low, high = range.high;
   if (!ONE_LANE || n > MOST_TO_BISECT) return key_value(select_key(team, n, rank, key, bins, low, high));
 
-  // A CPU counts a vector of values in the time it bins one, so it halves the range instead.
-  for (i64 below = 0, up_to = n; up_to - below > 1;) {
+  // A CPU counts a vector of values in the time it bins one, so it narrows the range by counting: at first
+  // where the rank would be if the keys were evenly spread, and then by halves.
+  constexpr int GUESSES = 6;
+  for (i64 below = 0, up_to = n, round = 0; below < rank; ++round) {
     if (low == high) return key_value(low);
-    const u64 middle = low + (high - low) / 2;
+    const f64 share = round < GUESSES ? f64(rank - below) / f64(up_to - below) : 0.5;
+    const u64 middle = low + u64(i64(f64(i64((high - low) / 2)) * share)) * 2;
     const i64 count = count_up_to(values, n, key_value(middle));
+    if (slack && u64(count - rank + slack) <= u64(2 * slack)) return key_value(middle);
     const u64 is_above = -u64(count <= rank);
     low += (middle + 1 - low) & is_above;
     high -= (high - middle) & ~is_above;
     below += (count - below) & is_above;
     up_to -= (up_to - count) & ~is_above;
   }
-  u64 only = 0;
-  for (i64 i = 0; i < n; ++i) only |= key(i) - low <= high - low ? key(i) : 0;
-  return key_value(only);
+  if (!rank) return key_value(low);
+  const f64 floor = key_value(low - 1);  // exactly `rank` values are no larger
+  constexpr int PARTS = 8;
+  T least[PARTS];
+  for (int k = 0; k < PARTS; ++k) least[k] = infinity();
+  const auto include = [&](int k, T value) { least[k] = smaller(least[k], value > floor ? value : T(infinity())); };
+  for (i64 i = 0; i < n / PARTS; ++i) VECTORISED for (int k = 0; k < PARTS; ++k) include(k, values[i * PARTS + k]);
+  for (i64 i = n / PARTS * PARTS; i < n; ++i) include(0, values[i]);
+  for (int k = 1; k < PARTS; ++k) include(0, least[k]);
+  return least[0] + T(0);
 }
 
 // Stores value(i) in kept[], in any order, for the i in `items` with keep(source[i]), and returns how
 // many there are. keep is called once for each i. A count above `capacity` leaves kept[] incomplete.
-// `counter` is one word of scratch.
-template <class Source, class T, class Keep, class Value>
+// `counter` is one word of scratch. SURELY_STORED is a little more than are usually kept of 64.
+template <int SURELY_STORED, class Source, class T, class Keep, class Value>
 DEVICE i64 keep_unordered(const Team& team, const Source* source, Span items, Keep keep, Value value, T* kept,
                           i64 capacity, u32* counter) {
   if constexpr (ONE_LANE) {
@@ -109,6 +126,10 @@ DEVICE i64 keep_unordered(const Team& team, const Source* source, Span items, Ke
       for (u64 i = 0; i < 64; ++i) votes |= u64(keep(source[first + i])) << i;
       T* next = kept + smaller(count, capacity);
       count += popcount(votes);
+      // The first few are stored whether or not they are there, because the loop's end cannot be predicted.
+      if (count + SURELY_STORED <= capacity)
+        for (int k = 0; k < SURELY_STORED; ++k, votes &= votes - 1)
+          *next++ = value(first + lowest_bit(votes | 1ULL << 63));
       for (; votes && count <= capacity; votes &= votes - 1) *next++ = value(first + lowest_bit(votes));
     }
     for (i64 i = first; i < items.end; ++i)

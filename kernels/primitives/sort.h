@@ -25,7 +25,7 @@ template <class T> DEVICE void merge_stretch(const T* from, Span left, Span righ
 }
 
 // Sorts n items by `<`, with room for n more in `spare`. Returns whichever of the two holds the result.
-template <class T> DEVICE T* merge_sort(const Team& team, T* items, T* spare, i64 n) {
+template <class T> OUTLINED T* merge_sort(const Team& team, T* items, T* spare, i64 n) {
   const i64 each = divide_up(n, team.size()), stop = smaller((team.lane() + 1) * each, n);
   for (i64 run = 1; run < n; run *= 2) {
     team.sync();

@@ -1,17 +1,20 @@
 from bisect import bisect_left
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 from itertools import accumulate
 from math import ceil, inf, nan
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpucp import InputError, conformal_quantile
+from gpucp import Graph, InputError, conformal_quantile
 from gpucp.backend import to_host
+from gpucp.backend.ragged import Ragged
 from gpucp.conformal import quantiles
 from gpucp.conformal.quantiles import exact_level, lower_quantiles, medians, p_values, thresholds, weighted_thresholds
 from tests.support.folds import batch, joined
@@ -139,6 +142,41 @@ def test_weights_over_hundreds_of_magnitudes(device, shape):
     rng, sizes = np.random.default_rng(1), [*SMALL, 1500]
     weights = [np.exp(-(rng.exponential(size=n) ** 4) * 20) for n in sizes]
     check_weighted(device, draw(shape, sizes), weights, [0, 1e-200, 0.7, 30, 3000], LEVELS[:3])
+
+
+@given(st.lists(st.sampled_from([-np.inf, -1, -5e-324, -0.0, 0.0, 5e-324, 1, 1e308, np.inf]), min_size=1, max_size=30))
+def test_every_rank_among_zeros_and_extremes(values):
+    levels = [Fraction(2 * rank + 1, 2 * len(values)) for rank in range(len(values))]
+    assert_array_equal(lower_quantiles(Ragged.single(np.array(values, float)), levels)[0], sorted(values))
+
+
+class GpuColumn:
+    """As much of a cuDF Series as gpucp uses."""
+
+    def __init__(self, device, values):
+        self.device, self.series = device, pd.Series(values)
+        self.dtype, self.hasnans = self.series.dtype, self.series.hasnans
+
+    def __len__(self):
+        return len(self.series)
+
+    def __array__(self, *_, **__):
+        raise TypeError("Implicit conversion to a host NumPy array is not allowed")
+
+    def astype(self, dtype):
+        return GpuColumn(self.device, self.series.astype(dtype))
+
+    def to_cupy(self, na_value=None):
+        return self.device.asarray(self.series.to_numpy())
+
+
+def test_gpu_columns_and_long_doubles_are_numbers(device):
+    for make in (partial(GpuColumn, device), partial(np.array, dtype=np.longdouble)):
+        for scores in (make([1, 2, 3]), device.asarray([1.0, 2, 3])):
+            assert conformal_quantile(scores, 0.5, weights=make([1, 1, 2]), test_weight=4) == 3
+        assert to_host(Graph.from_edges([0], [1], make([2.5])).weights).tolist() == [2.5, 2.5]
+    with pytest.raises(InputError, match="NaN"):
+        conformal_quantile(GpuColumn(device, [1, None]), 0.5)
 
 
 def test_weighted_hub(device):

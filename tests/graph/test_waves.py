@@ -43,6 +43,17 @@ def test_waves_match_networkx(device, first, last):
     assert search(graph, seed_sets, first, last) == by_networkx(graph, seed_sets, first, last)
 
 
+@pytest.mark.parametrize(
+    ("first", "last", "n_sets"),
+    [pytest.param(1, 2, 66, marks=pytest.mark.lanes), (0, 1, 3), (0, 2, 256), (2, 2, 257), (3, 3, 70), (1, 40, 5)],
+)
+def test_searches_that_share_their_last_wave(device, monkeypatch, first, last, n_sets):
+    monkeypatch.setattr(module, "READINGS_TO_SHARE", 0)
+    graph, rng = random_graph(150, 200), np.random.default_rng(0)
+    seed_sets = [rng.integers(150, size=(i + 1) % 4).tolist() for i in range(n_sets)]
+    assert search(graph, seed_sets, first, last) == by_networkx(graph, seed_sets, first, last)
+
+
 @pytest.mark.lanes
 @pytest.mark.parametrize("first", [0, 1])
 def test_rows_of_every_length(device, first):
