@@ -284,9 +284,9 @@ def _tabulate(
     }
     device.launch(
         f"{file}.tabulate", scores.grid(),
-        offsets=scores.offsets, scores=values, weights=weights, longest=longest, largest_test_weight=largest_test_weight,
+        offsets=scores.offsets, scores=values, weights=weights, longest=longest, used=xp.zeros(1, np.int64),
         lowest_level=min(levels, default=0), highest_level=max(levels, default=0),
-        used=xp.zeros(1, np.int64), **tables,
+        largest_test_weight=largest_test_weight, **tables,
     )  # fmt: skip
     return tables
 

@@ -9,11 +9,13 @@
 // The last `n_curved` features share a ridge penalty that generalised cross-validation chooses
 // (Golub, Heath and Wahba, 1979).
 #include "models/sweep.h"
+#include "primitives/vectors.h"
 
 enum Loss { SQUARED, PINBALL, LOGISTIC };
 
-// The odd stride spreads a tile's columns over the banks of shared memory.
-constexpr i64 TILE = 128, TILE_STRIDE = TILE + 1, PIECE = 8192, FRAME_SAMPLES = 16;
+constexpr i64 TILE = 128, PIECE = 8192, FRAME_SAMPLES = 16;
+// An odd stride spreads a tile's columns over the banks of shared memory. A CPU wants whole vectors.
+constexpr i64 TILE_ROOM = TILE + 4, TILE_STRIDE = ONE_LANE ? TILE_ROOM : TILE + 1;
 constexpr f64 LEAST_SPREAD = 1e-300, ROUNDING = 1e-15, WIDEST_SCALE_RATIO = 1e6;
 constexpr f64 LARGEST_LOGIT = 30, LEAST_LOGISTIC_WEIGHT = 1e-5;
 constexpr int PENALTY_DECADES = 8, PENALTY_REFINEMENTS = 4;
@@ -64,7 +66,7 @@ struct Problem {
   }
 
   // Rows past `count` are zero, up to `padded`.
-  DEVICE void load(const Team& team, i64 first, i64 count, i64 padded, f64* __restrict__ tile) const {
+  OUTLINED void load(const Team& team, i64 first, i64 count, i64 padded, f64* __restrict__ tile) const {
     for (i64 j = 0; j <= n_features; ++j) {
       const f64* column = j < n_features ? rows + first * n_features + j : y + first;
       const i64 step = j < n_features ? n_features : 1;
@@ -86,14 +88,28 @@ struct Problem {
   }
 };
 
-constexpr int PARTIAL_SUMS = 16;  // independent, so that a CPU can keep its vector units busy
+constexpr int PARTIAL_SUMS = 8;  // independent, so that a CPU can keep its vector units busy
 
-DEVICE f64 dot(const f64* a, const f64* b, i64 n) {
-  f64 sums[PARTIAL_SUMS] = {};
-  for (i64 i = 0; i < n; i += PARTIAL_SUMS)
-    for (int k = 0; k < PARTIAL_SUMS; ++k) sums[k] += a[i + k] * b[i + k];
-  for (int k = 0; k < 4; ++k) sums[k] = (sums[k] + sums[k + 4]) + (sums[k + 8] + sums[k + 12]);
-  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+// Adds the products of columns a and a + 1 with b and b + 1, which together take half the loads.
+// Where the matrix ends, the last column stands in for the one after it.
+OUTLINED void add_products(const f64* tile, i64 n, i64 width, i64 a, i64 b, f64* products) {
+  constexpr int SIZE = ONE_LANE ? PARTIAL_SUMS / 2 : 1;
+  typedef Entries<f64, SIZE>::Type Part;
+  const auto column = [&](i64 j) { return (const Part*)(tile + smaller(j, width - 1) * TILE_STRIDE); };
+  const Part *first = column(a), *second = column(a + 1), *left = column(b), *right = column(b + 1);
+  Part even[4] = {}, odd[4] = {};
+  const auto add = [&](Part* sums, i64 i) {
+    sums[0] += first[i] * left[i], sums[1] += first[i] * right[i];
+    sums[2] += second[i] * left[i], sums[3] += second[i] * right[i];
+  };
+  for (i64 i = 0; i < n / SIZE; i += 2) add(even, i), add(odd, i + 1);
+  for (int pair = 0; pair < 4; ++pair) {
+    const Part sum = even[pair] + odd[pair];
+    f64 total = 0;
+    for (int k = 0; k < SIZE; ++k) total += ((const f64*)&sum)[k];
+    const i64 row = a + pair / 2, other = b + pair % 2;
+    if (row < width && other <= row) products[row * width + other] += total;
+  }
 }
 
 // Brings the next tile into the host's cache a little at each step of the work on this one.
@@ -114,13 +130,13 @@ DEVICE void cross_products(const Team& team, const Problem& problem, Span span, 
     const i64 count = smaller(TILE, span.end - first), padded = divide_up(count, PARTIAL_SUMS) * PARTIAL_SUMS;
     problem.load(team, first, count, padded, tile);
     team.sync();  // not in `load`, where __restrict__ would let a store move past it
-    Lookahead rows(problem.rows + (first + count) * problem.n_features, TILE * problem.n_features, width * width / 2);
-    Lookahead y(problem.y + first + count, TILE, width * width / 2);
+    Lookahead rows(problem.rows + (first + count) * problem.n_features, TILE * problem.n_features, width * width / 8 + 1);
+    Lookahead y(problem.y + first + count, TILE, width * width / 8 + 1);
     for (i64 a = 0, b = team.lane();; b += team.size()) {
-      rows.step(), y.step();
       while (b > a) b -= ++a;
-      if (a >= width) break;
-      products[a * width + b] += dot(tile + a * TILE_STRIDE, tile + b * TILE_STRIDE, padded);
+      if (2 * a >= width) break;
+      rows.step(), y.step();
+      add_products(tile, padded, width, 2 * a, 2 * b, products);
     }
     team.sync();
   }
@@ -154,7 +170,7 @@ struct Batch {
 KERNEL(sum_later_pieces, const i64* offsets, i64 n_segments, const f64* rows, const f64* y, const f64* centres,
        const f64* scales, const f64* outputs, f64* states, i64 n_features, i64 n_outputs, i64 loss, i64 round,
        f64 softness, f64* pieces) {
-  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_STRIDE));
+  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_ROOM));
   const Batch batch{rows, y, centres, scales, outputs, states, n_features, n_outputs, loss, round, softness};
   for (i64 task : team.tasks()) {
     const i64 slot = task / n_outputs, owner = segment_of(offsets, n_segments, slot * PIECE);
@@ -256,7 +272,7 @@ DEVICE void store_solution(const Team& team, const Problem& problem, const Equat
 KERNEL(fit_round, const i64* offsets, const f64* rows, const f64* y, const f64* centres, const f64* scales,
        const f64* outputs, f64* states, i64 n_features, i64 n_outputs, i64 loss, i64 round, f64 softness,
        const f64* pieces, f64 alpha, i64 n_curved, i64 cross_validate) {
-  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_STRIDE);
+  SCRATCH(const i64 width = n_features + 2; f64* tile = fast.take<f64>(width * TILE_ROOM);
           const Sweeper centred(slow, width), solved(slow, width), spare(slow, width));
   const Batch batch{rows, y, centres, scales, outputs, states, n_features, n_outputs, loss, round, softness};
   for (i64 fit : team.tasks()) {
@@ -298,6 +314,20 @@ DEVICE void to_probabilities(f64* logits, i64 n) {
   for (i64 k = 0; k < n; ++k) logits[k] /= total;
 }
 
+// One lane takes a few rows at a time, which share the loads of a coefficient and its centre.
+OUTLINED void predict_rows(const f64* rows, Span span, i64 n_features, const f64* centre, const f64* fit, f64* out,
+                           i64 stride) {
+  constexpr int TOGETHER = ONE_LANE ? 4 : 1, AHEAD = 512;
+  for (i64 group : Team::range(divide_up(span.size(), TOGETHER))) {
+    const auto row = [&](int k) { return smaller(span.begin + group * TOGETHER + k, span.end - 1); };
+    f64 values[TOGETHER] = {};
+    for (int k = 0; k < TOGETHER; ++k) prefetch(rows + row(k) * n_features + AHEAD);
+    for (i64 j = 0; j < n_features; ++j)
+      for (int k = 0; k < TOGETHER; ++k) values[k] += fit[j + 1] * (rows[row(k) * n_features + j] - centre[j]);
+    for (int k = 0; k < TOGETHER; ++k) out[row(k) * stride] = fit[0] + values[k];
+  }
+}
+
 // `coefficients` has an intercept and then slopes, for each segment and output, about the centres.
 // Logistic outputs become probabilities that sum to 1.
 KERNEL(predict, const i64* offsets, i64 n_segments, const f64* rows, i64 n_features, const f64* centres,
@@ -309,11 +339,7 @@ KERNEL(predict, const i64* offsets, i64 n_segments, const f64* rows, i64 n_featu
       const f64* centre = centres + owner * (n_features + 1);
       for (i64 output = 0; output < n_outputs; ++output) {
         const f64* fit = coefficients + (owner * n_outputs + output) * (n_features + 1);
-        for (i64 row : team.range(own)) {
-          f64 value = 0;
-          for (i64 j = 0; j < n_features; ++j) value += fit[j + 1] * (rows[row * n_features + j] - centre[j]);
-          predictions[row * n_outputs + output] = fit[0] + value;
-        }
+        predict_rows(rows, own, n_features, centre, fit, predictions + output, n_outputs);
       }
       if (loss == LOGISTIC)
         for (i64 row : team.range(own)) to_probabilities(predictions + row * n_outputs, n_outputs);
