@@ -97,19 +97,23 @@ OUTLINED void add_products(const f64* tile, i64 n, i64 width, i64 a, i64 b, f64*
   typedef Entries<f64, SIZE>::Type Part;
   const auto column = [&](i64 j) { return (const Part*)(tile + smaller(j, width - 1) * TILE_STRIDE); };
   const Part *first = column(a), *second = column(a + 1), *left = column(b), *right = column(b + 1);
-  Part even[4] = {}, odd[4] = {};
-  const auto add = [&](Part* sums, i64 i) {
-    sums[0] += first[i] * left[i], sums[1] += first[i] * right[i];
-    sums[2] += second[i] * left[i], sums[3] += second[i] * right[i];
+  struct Sums {
+    Part first_left, first_right, second_left, second_right;
+  };
+  const Part zero = {};
+  Sums even = {zero, zero, zero, zero}, odd = even;
+  const auto add = [&](Sums& sums, i64 i) {
+    sums.first_left += first[i] * left[i], sums.first_right += first[i] * right[i];
+    sums.second_left += second[i] * left[i], sums.second_right += second[i] * right[i];
   };
   for (i64 i = 0; i < n / SIZE; i += 2) add(even, i), add(odd, i + 1);
-  for (int pair = 0; pair < 4; ++pair) {
-    const Part sum = even[pair] + odd[pair];
+  const auto store = [&](i64 row, i64 other, Part sum) {
     f64 total = 0;
     for (int k = 0; k < SIZE; ++k) total += ((const f64*)&sum)[k];
-    const i64 row = a + pair / 2, other = b + pair % 2;
     if (row < width && other <= row) products[row * width + other] += total;
-  }
+  };
+  store(a, b, even.first_left + odd.first_left), store(a, b + 1, even.first_right + odd.first_right);
+  store(a + 1, b, even.second_left + odd.second_left), store(a + 1, b + 1, even.second_right + odd.second_right);
 }
 
 // Brings the next tile into the host's cache a little at each step of the work on this one.
