@@ -19,6 +19,7 @@ from benchmarks.settings import Settings
 from gpucp.errors import DeviceError
 
 DOCS = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+GROUPS = ("studies", "stages", "commands")
 DEFAULT_INPUTS = {"cpu": ["de", "twitch", "twitch10"], "cuda": ["twitch", "twitch10"]}
 
 
@@ -55,8 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 1 if problems else 0
 
 
-def _run_input(name: str, path: Path, row_names: Sequence[str], described: Record, settings: Settings) -> list[str]:
-    """Rows are saved as they finish. They join the saved rows of a run with the same settings and versions."""
+def _run_input(name: str, path: Path, names: Sequence[str], described: Record, settings: Settings) -> list[str]:
+    """Rows and their table are saved as they end, joining those of a run with the same settings and versions."""
     if (data := inputs.load(name)) is None:
         print(f"{name}: skipped, because GPUCP_TEST_DATA is not set", file=sys.stderr)
         return []
@@ -67,14 +68,15 @@ def _run_input(name: str, path: Path, row_names: Sequence[str], described: Recor
     kept = earlier["rows"] if earlier and _setup(earlier) == _setup(result) else {}
     with TemporaryDirectory() as folder, closing(Processes(data, Path(folder), settings)) as processes:
         del data, graph
-        for row in (ROWS[each] for each in row_names):
-            if row.goals(settings) is None or name not in (row.inputs or inputs.NAMES):
+        for row in (row for each in names for row in ROWS.values() if each in (row.name, row.group)):
+            if settings.device not in row.devices or name not in (row.inputs or inputs.NAMES):
                 continue
             rows[row.name] = measure_row(row, result["edges"], settings, processes.run, row.peers(settings))
             print(f"{name} {row.name}: {report.line(rows[row.name])}", file=sys.stderr, flush=True)
             merged = kept | rows
             saved = result | {"rows": {each: merged[each] for each in ROWS if each in merged}}
             path.write_text(json.dumps(saved, indent=1))
+            path.with_suffix(".md").write_text(report.markdown([saved]))
     return report.problems(result | {"rows": rows})
 
 
@@ -87,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     add, default = parser.add_argument, Settings()
     add("--device", choices=("cpu", "cuda"), default=default.device)
     add("--inputs", type=_some_of(inputs.NAMES), metavar="A,B", help=", ".join(inputs.NAMES))
-    add("--rows", type=_some_of(ROWS), default=list(ROWS), metavar="A,B", help=", ".join(ROWS))
+    add("--rows", type=_some_of([*GROUPS, *ROWS]), default=GROUPS, metavar="A,B", help=", ".join([*GROUPS, *ROWS]))
     add("--out", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="default: %(default)s")
     add("--docs", action="store_true", help="put the tables of all results in DIR into docs/benchmarks.md")
     add("--report", action="store_true", help="run nothing, and make the tables from the results in DIR")

@@ -39,7 +39,7 @@ def measure_row(row: Row, n_edges: int, settings: Settings, run: Runner, peers: 
             record["warm_seconds"] = _at_equal_work(ours, record)
         records[peer.name] = {"kind": peer.kind} | record
     title = row.title.format(count=row.count(settings))
-    return {"title": title, "unit": row.unit, "goals": asdict(row.goals(settings)), "contenders": records}
+    return {"title": title, "unit": row.unit, "is_study": row.is_study, "contenders": records}
 
 
 def measure(row: Row, contender: Contender, reference: Sequence[Answer], data: Dataset, settings: Settings) -> Record:

@@ -1,4 +1,4 @@
-"""Results as Markdown tables, and the goals that they meet or miss."""
+"""Results as Markdown tables, and what in them fails the command."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from benchmarks.measure import DISAGREES, FAILED, NOT_RUN, OK, Record
 
 # Kernels with less of a row's time are only in the JSON.
 SMALLEST_KERNEL_SHARE = 0.03
-PEER_KINDS = {"over_gpu": "gpu", "over_cpu": "cpu"}
+PEER_KINDS = ("gpu", "cpu")
+# For a study on a CPU, of Twitch size or less.
+MOST_PROCESS_BYTES = 2e9
 
 
 def markdown(results: Sequence[Record], with_kernels: bool = True) -> str:
@@ -27,21 +29,22 @@ def spliced(page: str, device: str, tables: str) -> str:
 
 
 def problems(result: Record) -> list[str]:
-    """What makes the command fail. A missed speed goal does not."""
+    """What makes the command fail. A slow row does not."""
     found = []
     for name, row in result["rows"].items():
-        where, ours, limit = f"{result['input']} {name}", row["contenders"]["gpucp"], row["goals"]["process_bytes"]
+        where, ours, limit = f"{result['input']} {name}", row["contenders"]["gpucp"], MOST_PROCESS_BYTES
         for contender, record in row["contenders"].items():
             if record["status"] in (FAILED, DISAGREES):
                 found.append(f"{where}: {contender} {record['status']}: {record['reason']}")
-        if limit and result["input"] != "twitch10" and ours.get("process_bytes", 0) >= limit:
+        is_held = row["is_study"] and result["settings"]["device"] == "cpu" and result["input"] != "twitch10"
+        if is_held and ours.get("process_bytes", 0) >= limit:
             found.append(f"{where}: gpucp's process peaked at {_size(ours['process_bytes'])}, over {_size(limit)}")
     return found
 
 
 def line(row: Record) -> str:
     times = ", ".join(f"{name} {_warm(record)}" for name, record in row["contenders"].items())
-    return f"{times}  {'; '.join(_verdicts(row))}"
+    return f"{times}  {'; '.join(_speed_ups(row))}"
 
 
 def _input_section(result: Record, with_kernels: bool) -> Iterator[str]:
@@ -49,7 +52,7 @@ def _input_section(result: Record, with_kernels: bool) -> Iterator[str]:
     yield f"### {result['name'][0].upper()}{result['name'][1:]}: {result['nodes']:,} nodes, {result['edges']:,} edges"
     yield _conditions(result)
     yield _table(
-        ["Work", "gpucp", "Cold", "Memory", "Fastest peer", "Its memory", "Result (goal)", "Other peers"],
+        ["Work", "gpucp", "Cold", "Memory", "Fastest peer", "Its memory", "Speed-up", "Other peers"],
         [_cells(row) for row in rows],
     )
     bandwidth = result["machine"]["copy_bytes_per_second"]
@@ -74,9 +77,9 @@ def _cells(row: Record) -> list[str]:
     ours = row["contenders"]["gpucp"]
     if ours["status"] != OK:
         return [row["title"], ours["status"], *[""] * 6]
-    fastest = {name: row["contenders"][name] for kind in PEER_KINDS.values() if (name := _fastest(row, kind))}
+    fastest = {name: row["contenders"][name] for kind in PEER_KINDS if (name := _fastest(row, kind))}
     others = {name: record for name, record in row["contenders"].items() if name not in ("gpucp", *fastest)}
-    whole = f" (process {_size(ours['process_bytes'])})" if row["goals"]["process_bytes"] else ""
+    whole = f" (process {_size(ours['process_bytes'])})" if row["is_study"] and ours["process_bytes"] else ""
     return [
         row["title"],
         _warm(ours),
@@ -84,7 +87,7 @@ def _cells(row: Record) -> list[str]:
         _size(ours["added_bytes"]) + whole,
         "; ".join(f"{name} {_warm(record)}" for name, record in fastest.items()),
         "; ".join(_size(record["added_bytes"]) for record in fastest.values()),
-        "; ".join(_verdicts(row)),
+        "; ".join(_speed_ups(row)),
         "; ".join(f"{name} {_warm(record)}" for name, record in others.items()),
     ]
 
@@ -94,25 +97,13 @@ def _fastest(row: Record, kind: str) -> str | None:
     return min(times, key=times.__getitem__, default=None)
 
 
-def _verdicts(row: Record) -> Iterator[str]:
-    ours, goals = row["contenders"]["gpucp"], row["goals"]
-    if ours["status"] != OK:
-        return
-    seconds, both_kinds = ours["warm_seconds"], all(goals[key] for key in PEER_KINDS)
-    for key, kind in PEER_KINDS.items():
-        if peer := _fastest(row, kind):
-            ratio = row["contenders"][peer]["warm_seconds"] / seconds
-            shown = f"{ratio:,.1f}x" + f" over {kind.upper()}" * both_kinds
-            yield _verdict(shown, f"{goals[key]:g}x", ratio >= goals[key]) if goals[key] else shown
-    if goals["seconds"]:
-        yield _verdict(_duration(seconds), _duration(goals["seconds"]), seconds < goals["seconds"])
-    if goals["rate"]:
-        rate = ours["work"] / seconds
-        yield _verdict(f"{rate / 1e9:.3g} billion {row['unit']}/s", f"{goals['rate'] / 1e9:g}", rate >= goals["rate"])
-
-
-def _verdict(figure: str, goal: str, met: bool) -> str:
-    return f"{figure} ({goal})" if met else f"{figure} ({goal}, **missed**)"
+def _speed_ups(row: Record) -> list[str]:
+    ours = row["contenders"]["gpucp"]
+    peers = {kind: row["contenders"][name] for kind in PEER_KINDS if (name := _fastest(row, kind))}
+    return [
+        f"{peer['warm_seconds'] / ours['warm_seconds']:,.1f}x" + f" over {kind.upper()}" * (len(peers) > 1)
+        for kind, peer in peers.items()
+    ]
 
 
 def _growth(small: Record, large: Record) -> str:

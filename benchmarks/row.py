@@ -1,10 +1,9 @@
-"""What a row of the table is: the work, who does it, the goals and the check on the answers."""
+"""What a row of the table is: the work, who does it and the check on the answers."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from benchmarks.bench import Answer, Bench, Kind
 from benchmarks.settings import Settings
@@ -47,18 +46,6 @@ def rapids_peer(name: str, run: Callable[[Bench], Answer], *needs: str) -> Conte
 
 
 @dataclass(frozen=True)
-class Goals:
-    """Speed-ups over the fastest peer of each kind, and absolute figures."""
-
-    over_cpu: float | None = None
-    over_gpu: float | None = None
-    seconds: float | None = None
-    # Units of the row's work a second.
-    rate: float | None = None
-    process_bytes: float | None = None
-
-
-@dataclass(frozen=True)
 class Row:
     name: str
     title: str
@@ -67,25 +54,25 @@ class Row:
     check: Callable[[Array, Array], None] | None = None
     # The batch on a CPU and on a GPU.
     counts: tuple[int, int] = (1, 1)
-    # None leaves the row out on that device.
-    cpu: Goals | None = Goals(over_cpu=2)
-    gpu: Goals | None = Goals(over_gpu=2)
+    devices: Sequence[str] = ("cpu", "cuda")
     unit: str = ""
     inputs: Sequence[str] | None = None
     # Every call starts an interpreter, so one warm call is enough and its kernels are out of reach.
     is_command: bool = False
+    # A whole study. On a GPU it meets the CPU's peers too, and on a CPU its process is held to a limit of memory.
+    is_study: bool = False
 
-    def goals(self, settings: Settings) -> Goals | None:
-        return self.gpu if settings.device == "cuda" else self.cpu
+    @property
+    def group(self) -> str:
+        return "commands" if self.is_command else "studies" if self.is_study else "stages"
 
     def count(self, settings: Settings) -> int:
         full = self.counts[settings.home == "cuda"]
         return max(round(full * settings.batch), min(full, FEWEST_ITEMS))
 
     def peers(self, settings: Settings) -> list[Contender]:
-        goals: Any = self.goals(settings)
         wanted = {
-            Kind.CPU_PEER: settings.device == "cpu" or goals.over_cpu,
-            Kind.GPU_PEER: settings.device == "cuda" and goals.over_gpu,
+            Kind.CPU_PEER: settings.device == "cpu" or self.is_study,
+            Kind.GPU_PEER: settings.device == "cuda",
         }
         return [contender for contender in self.contenders if wanted.get(contender.kind) and not settings.only_gpucp]

@@ -44,7 +44,7 @@ def run_row(name, settings=CPU, peers=None):
 
 
 def problems(row):
-    return report.problems({"input": "tiny", "rows": {"row": row | {"goals": row["goals"] | {"process_bytes": None}}}})
+    return report.problems({"input": "tiny", "rows": {"row": row | {"is_study": False}}})
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +60,7 @@ def small_forests(monkeypatch):
         pytest.param(name, settings, id=f"{name}-{settings.device}")
         for settings in (CPU, DRY_RUN)
         for name, row in ROWS.items()
-        if row.goals(settings) and not row.is_command
+        if settings.device in row.devices and not row.is_command
     ],
 )
 def test_contenders_agree(name, settings):
@@ -155,6 +155,7 @@ def test_the_command_merges_runs_and_rewrites_only_its_part_of_the_docs(tmp_path
     assert "| Top 10 of every row | 1.0x arcs | 1.0x |" in page.read_text()
     assert report.spliced(page.read_text(), "cpu", "") == report.spliced(before, "cpu", "")
 
-    result["rows"]["top10"]["goals"]["process_bytes"] = 1
+    result["rows"]["top10"]["is_study"] = True
+    result["rows"]["top10"]["contenders"]["gpucp"]["process_bytes"] = 3e9
     (tmp_path / "cpu-twitch.json").write_text(json.dumps(result | {"input": "twitch"}))
     assert command.main([*options, "--report"]) == 1

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks import memory
 from benchmarks.bench import Answer, Bench
 from benchmarks.checks import Disagreement
-from benchmarks.row import Goals, Row, ours
+from benchmarks.row import Row, ours
 from gpucp import Graph, induced_subgraphs
 from gpucp.backend import Array
 
@@ -97,14 +97,13 @@ def _demo(bench: Bench) -> Answer:
     return {}
 
 
-def _row(name: str, title: str, run: Callable[[Bench], Answer], cpu: float | None, gpu: float | None) -> Row:
-    goals = [seconds and Goals(seconds=seconds) for seconds in (cpu, gpu)]
-    return Row(name, title, [ours(run)], None, (1, 1), *goals, inputs=["twitch"], is_command=True)
+def _row(name: str, title: str, run: Callable[[Bench], Answer], device: str = "cpu") -> Row:
+    return Row(name, title, [ours(run)], devices=[device], inputs=["twitch"], is_command=True)
 
 
 ROWS = [
-    _row("predict-300", "`gpucp predict`, 300 nodes", partial(_predict, write=_small_files), 2, None),
-    _row("predict", "`gpucp predict`, the whole graph", partial(_predict, write=_whole_files), 4, None),
-    _row("demo", "`gpucp demo`", _demo, 60, None),
-    _row("demo-cold", "`gpucp demo` with an empty kernel cache", _demo, None, 15),
+    _row("predict-300", "`gpucp predict`, 300 nodes", partial(_predict, write=_small_files)),
+    _row("predict", "`gpucp predict`, the whole graph", partial(_predict, write=_whole_files)),
+    _row("demo", "`gpucp demo`", _demo),
+    _row("demo-cold", "`gpucp demo` with an empty kernel cache", _demo, "cuda"),
 ]

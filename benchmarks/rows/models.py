@@ -12,7 +12,7 @@ import gpucp
 from benchmarks.bench import CHECKED, Answer, Bench
 from benchmarks.checks import alike, close, numbered
 from benchmarks.peers.libraries import cuml_forest, sklearn_forest
-from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, ours, rapids_peer
+from benchmarks.row import Row, cpu_peer, gpu_peer, ours, rapids_peer
 from benchmarks.rows.embeddings import DIMENSION, ego_subgraphs
 from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
@@ -129,8 +129,7 @@ LINEAR = (
 )
 ROWS = [
     Row(
-        "forests", "{count:,} hub egos' forests", FORESTS, alike(log_width=0.05), (100, 1000), Goals(over_cpu=4),
-        unit="rows",
+        "forests", "{count:,} hub egos' forests", FORESTS, alike(log_width=0.05), (100, 1000), unit="rows",
     ),
-    Row("linear", "{count:,} linear fits of 2,500 rows", LINEAR, close(1e-6), (1000, 10_000), Goals(), unit="rows"),
+    Row("linear", "{count:,} linear fits of 2,500 rows", LINEAR, close(1e-6), (1000, 10_000), unit="rows"),
 ]  # fmt: skip

@@ -12,7 +12,7 @@ import gpucp
 from benchmarks.bench import Answer, Bench
 from benchmarks.checks import identical, numbered
 from benchmarks.peers.arrays import conformal_rank
-from benchmarks.row import Contender, Goals, Row, cpu_peer, gpu_peer, ours
+from benchmarks.row import Contender, Row, cpu_peer, gpu_peer, ours
 from gpucp.backend import Array
 
 SCORES = 5000
@@ -100,6 +100,6 @@ ROWS = [
     _row("weighted", "{count:,} weighted quantiles of 5,000 scores", _contenders(np.float64, True)),
     _row(
         "float32", "{count:,} quantiles of 5,000 float32 scores", _contenders(np.float32, False),
-        counts=(1000, 100_000), cpu=None, gpu=Goals(over_gpu=2, rate=100e9),
+        counts=(1000, 100_000), devices=["cuda"],
     ),
 ]  # fmt: skip

@@ -15,7 +15,7 @@ from benchmarks.inputs import hubs
 from benchmarks.peers import replicates
 from benchmarks.peers.libraries import cuml_forest, sklearn_forest
 from benchmarks.peers.replicates import Intervals, LeastSquares, split_conformal, with_mapie
-from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, ours, rapids_peer
+from benchmarks.row import Row, cpu_peer, gpu_peer, ours, rapids_peer
 from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.streams import Streams
 from gpucp.designs.members import draw_distinct
@@ -28,7 +28,6 @@ WALK_STARTS = 100
 LOCKSTEP = 50
 # A replicate's fixed cost, in members, for scaling a peer's time from a part of the batch.
 OVERHEAD_MEMBERS = 500
-PROCESS_BYTES = 2e9
 
 
 def _condense(outcomes: Any, first: int = 0) -> Answer:
@@ -174,14 +173,13 @@ SNOWBALLS = (
 )  # fmt: skip
 
 
-def _study_row(name: str, title: str, contenders: Any, count: int, speed_up: float, width_allowance: float) -> Row:
+def _study_row(name: str, title: str, contenders: Any, count: int, width_allowance: float) -> Row:
     check = alike(coverage=0, log_width=width_allowance, log_size=0)
-    cpu, gpu = Goals(over_cpu=speed_up, process_bytes=PROCESS_BYTES), Goals(over_cpu=100, over_gpu=10)
-    return Row(name, title, contenders, check, (count, 1000), cpu, gpu, "sampled nodes")
+    return Row(name, title, contenders, check, (count, 1000), unit="sampled nodes", is_study=True)
 
 
-def _gpu_row(name: str, title: str, run: Callable[[Bench], Answer], counts: tuple[int, int], **goals: float) -> Row:
-    return Row(name, title, [ours(run)], None, counts, None, Goals(**goals), "sampled nodes")
+def _gpu_row(name: str, title: str, run: Callable[[Bench], Answer], counts: tuple[int, int]) -> Row:
+    return Row(name, title, [ours(run)], None, counts, ["cuda"], "sampled nodes", is_study=True)
 
 
 def _whole_graph(bench: Bench) -> Answer:
@@ -193,10 +191,10 @@ def _largest_hub(bench: Bench) -> Answer:
 
 
 ROWS = [
-    _study_row("ego-study", "Ego study: experiment 3, {count:,} distinct roots", EGOS, 100, 4, 0.05),
-    _study_row("walk-study", "Walk study: experiment 4, linear, {count:,} walks", WALKS, 1000, 5, 0),
-    _study_row("snowball-study", "Snowball study: 3 schemes, {count:,} replicates each", SNOWBALLS, 40, 4, 0),
-    _gpu_row("experiment-3", "Experiment 3 on {count:,} distinct hubs", _gpucp_egos, (100, 100), seconds=0.05),
+    _study_row("ego-study", "Ego study: experiment 3, {count:,} distinct roots", EGOS, 100, 0.05),
+    _study_row("walk-study", "Walk study: experiment 4, linear, {count:,} walks", WALKS, 1000, 0),
+    _study_row("snowball-study", "Snowball study: 3 schemes, {count:,} replicates each", SNOWBALLS, 40, 0),
+    _gpu_row("experiment-3", "Experiment 3 on {count:,} distinct hubs", _gpucp_egos, (100, 100)),
     _gpu_row("huge-sample", "Skewed: the whole graph as one sample", _whole_graph, (1, 1)),
     _gpu_row("largest-hub", "Skewed: the largest hub's ego", _largest_hub, (1, 1)),
     _gpu_row(

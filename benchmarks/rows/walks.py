@@ -12,7 +12,7 @@ import gpucp
 from benchmarks.bench import CHECKED, Answer, Bench
 from benchmarks.checks import Disagreement, alike, numbered
 from benchmarks.peers.libraries import cugraph_graph, igraph_graph
-from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, graph_library, ours, rapids_peer
+from benchmarks.row import Row, cpu_peer, gpu_peer, graph_library, ours, rapids_peer
 from gpucp.backend import Array, to_host
 
 CHECKED_STEPS = 500
@@ -126,7 +126,7 @@ def _cugraph(bench: Bench, steps: int) -> Answer:
     return _condense(bench, paths.reshape(len(starts), -1), steps)
 
 
-def _row(name: str, steps: int, counts: tuple[int, int], cpu: Goals | None, gpu: Goals | None) -> Row:
+def _row(name: str, steps: int, counts: tuple[int, int], device: str) -> Row:
     contenders = (
         ours(partial(_gpucp, steps=steps)),
         cpu_peer("NumPy", partial(_numpy, steps=steps)),
@@ -138,10 +138,10 @@ def _row(name: str, steps: int, counts: tuple[int, int], cpu: Goals | None, gpu:
         rapids_peer("cuGraph", partial(_cugraph, steps=steps), "pylibcugraph"),
     )
     check = alike(log_degree=0, place_in_row=0)
-    return Row(name, f"{{count:,}} walks of {steps:,} steps", contenders, check, counts, cpu, gpu, "steps")
+    return Row(name, f"{{count:,}} walks of {steps:,} steps", contenders, check, counts, [device], "steps")
 
 
 ROWS = [
-    _row("walks", 10_000, (1000, 1000), Goals(over_cpu=2), None),
-    _row("many-walks", 1000, (1000, 2**19), None, Goals(over_gpu=2, rate=20e9)),
+    _row("walks", 10_000, (1000, 1000), "cpu"),
+    _row("many-walks", 1000, (1000, 2**19), "cuda"),
 ]

@@ -11,7 +11,7 @@ import gpucp
 from benchmarks.bench import CHECKED, Answer, Bench
 from benchmarks.checks import checksum, identical
 from benchmarks.peers.libraries import edge_index, igraph_graph, networkit_graph
-from benchmarks.row import Goals, Row, cpu_peer, gpu_peer, graph_library, ours
+from benchmarks.row import Row, cpu_peer, gpu_peer, graph_library, ours
 from gpucp.backend import Array, to_host
 
 SEEDS = 3
@@ -157,4 +157,4 @@ CONTENDERS = (
     gpu_peer("PyTorch Geometric", _geometric, "torch_geometric"),
 )
 TITLE = "{count:,} two-wave snowballs, 3 seeds each"
-ROWS = [Row("snowballs", TITLE, CONTENDERS, identical, (256, 2048), Goals(over_cpu=4), unit="arcs")]
+ROWS = [Row("snowballs", TITLE, CONTENDERS, identical, (256, 2048), unit="arcs")]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any
@@ -50,7 +51,7 @@ class CudaDevice(Device):
         except Exception as error:  # the driver, the runtime and NVRTC each have their own errors
             reason = str(error).partition("\n")[0]
             raise DeviceError(f"CuPy cannot run a kernel ({reason}): check the GPU, and {INSTALL_HINT}") from error
-        self._compile_ahead(cupy.cuda.Device().id)
+        self.compile_ahead(COMPILED_AHEAD)
 
     def _try_a_kernel(self) -> None:
         """One of CuPy's own kernels, which need the toolkit's headers, then one of ours."""
@@ -58,16 +59,18 @@ class CudaDevice(Device):
         self.launch("backend/ragged.label_segments", Grid(1), offsets=offsets, n_segments=1, segments=segments)
         self.synchronize()
 
-    def _compile_ahead(self, device_id: int) -> None:
+    def compile_ahead(self, files: Sequence[str]) -> list[Future[None]]:
         """NVRTC releases the GIL, so these compile while the data loads. A failure shows at the file's launch."""
+        device_id = self.xp.cuda.Device().id
 
         def compile_file(file: str) -> None:
             with self.xp.cuda.Device(device_id):  # a new thread starts on device 0
                 _kernel(self.xp, file, next(iter(signatures(file))))
 
-        pool = ThreadPoolExecutor(len(COMPILED_AHEAD), thread_name_prefix="gpucp-nvrtc")
-        self._compiling = {file: pool.submit(compile_file, file) for file in COMPILED_AHEAD}
+        pool = ThreadPoolExecutor(thread_name_prefix="gpucp-nvrtc")
+        self._compiling |= {file: pool.submit(compile_file, file) for file in files if file not in self._compiling}
         pool.shutdown(wait=False)
+        return [self._compiling[file] for file in files]
 
     def describe(self) -> str:
         properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.Device().id)
