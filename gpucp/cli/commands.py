@@ -36,6 +36,11 @@ def info(options: Namespace) -> None:
 def sample(options: Namespace) -> None:
     check_table_output(options.out, inputs.input_files(options))
     drawn: Any = inputs.sample_of(options)
+    if options.training_nodes:
+        nodes = drawn.training_nodes(random_state=options.random_state)
+        write_table({"node": nodes}, options.out)
+        _note(*drawn.notes, f"{len(nodes):,} nodes to train on, from the {drawn.title()}.")
+        return
     everyone = options.survey is not None and options.wave is None and options.hops is None
     columns = drawn.respondents() if everyone else drawn.columns()
     write_table(columns, options.out)

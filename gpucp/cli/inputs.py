@@ -29,11 +29,11 @@ GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight", "netwo
 OPTIONS = {
     "ego": ("root", "min_degree"),
     "snowball": ("seeds", "n_seeds", "wave", "hops", "referrals", "referral_graph"),
-    "walk": ("length", "start", "min_degree", "chains", "burn_in", "rule", "evaluate_on"),
+    "walk": ("length", "start", "min_degree", "chains", "burn_in", "kind", "rule", "evaluate_on"),
     "uniform": ("size",),
-    "trace": ("trace", "burn_in", "rule"),
+    "trace": ("trace", "burn_in", "kind", "rule"),
     "survey": ("survey", "recruiter", "coupon", "issued", "unresolved", "wave", "hops"),
-    "crawl": ("crawl", "degree_column", "burn_in", "rule"),
+    "crawl": ("crawl", "degree_column", "burn_in", "kind", "rule"),
 }
 DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "uniform": Uniform}
 # Each design needs one option from each of its groups.

@@ -63,20 +63,18 @@ def build_parser() -> Parser:
 
     sample = command("sample", "draw a sample, or derive a survey's waves")
     _add_graph(sample, required=False)
-    _add_design(sample)
-    _add_survey(sample).add_argument("--id", metavar="COLUMN", help="the respondents' ids")
+    design, field = _add_design(sample), _add_survey(sample)
+    field.add_argument("--id", metavar="COLUMN", help="the respondents' ids")
+    _add_logs(design, field)
+    design.add_argument("--training-nodes", action="store_true", help="list just the nodes to train your own model on")
     _add_out(sample)
 
     predict = command("predict", "give intervals or class sets for the unlabelled nodes that a design covers")
     _add_graph(predict, required=False)
     _add_data(predict, needs_nodes=False)
     design = _add_design(predict)
-    design.add_argument("--trace", type=_input, metavar="FILE", help="walk: the visits, as `sample` writes them")
     field = _add_survey(predict)
-    field.add_argument(
-        "--crawl", type=_input, metavar="FILE", help="a log of visits: node, perhaps chain, step, degree"
-    )
-    field.add_argument("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
+    _add_logs(design, field)
     _add_estimator(predict)
     saved = predict.add_argument_group("saved fits").add_argument
     saved("--save", metavar="FILE", help="also write the fit to this file")
@@ -159,9 +157,17 @@ def _add_design(parser: Any) -> Any:
     add("--start", type=_names, metavar="ID", help="walk: where chains start")
     add("--chains", type=int, metavar="N", help="walk: the number of chains (default 1)")
     add("--burn-in", type=int, metavar="STEPS", help="walk: steps to discard first (default 0)")
+    add("--kind", metavar="NAME", help="walk: simple (the default), non-backtracking or metropolis")
     add("--rule", type=_names, metavar="NAME", help="walk: default, paper or unweighted")
     add("--size", type=int, metavar="N", help="uniform: how many nodes (default: all)")
     return group
+
+
+def _add_logs(design: Any, field: Any) -> None:
+    design.add_argument("--trace", type=_input, metavar="FILE", help="walk: the visits, as `sample` writes them")
+    add = field.add_argument
+    add("--crawl", type=_input, metavar="FILE", help="a log of visits: node, perhaps chain, step, degree")
+    add("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
 
 
 def _add_survey(parser: Any) -> Any:

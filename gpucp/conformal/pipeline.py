@@ -79,7 +79,9 @@ class Pipeline:
         return self.features.names() + ["graph_features"] * bool(self.enrichment.graph)
 
     def split(self, holdout: Holdout | None = None) -> Split:
-        return Split(0.5 if self.train_share is None else self.train_share, holdout, self.thrift)
+        return Split(
+            0.5 if self.train_share is None else self.train_share, holdout, self.thrift, level=max(self.levels)
+        )
 
     def check(self, batch: Batch, data: NodeData) -> None:
         self.features.check(batch, data)

@@ -11,15 +11,18 @@ import numpy as np
 from gpucp.backend import Array, Device, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
+from gpucp.designs.crawl_weights import LogWeights
 from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Split
 from gpucp.designs.promise import Promise, Reach
 from gpucp.designs.sample import Sample
 from gpucp.designs.walk import check_undirected
-from gpucp.designs.walk_folds import RULES, Walks, rule_weights
+from gpucp.designs.walk_checks import check_steps, check_trace
+from gpucp.designs.walk_folds import RULES, Walks
+from gpucp.designs.walk_kinds import walk_kind
+from gpucp.designs.walk_weights import Weights
 from gpucp.errors import InputError, check_choice, check_count, name_some
 from gpucp.graph.graph import Graph, check_graph
-from gpucp.graph.lookup import are_edges
 from gpucp.io.tables import read_table
 from gpucp.tables.frames import Frame, as_frame, listed
 from gpucp.tables.ids import encode
@@ -37,16 +40,19 @@ class Crawled(Walks):
 
     degree_column: str = "degree"
 
+    def default_weights(self, data: NodeData, split: Split, late: Array) -> Weights:
+        return LogWeights(data, self.kind, split.level, get_device("cpu").move(self.chains), late)
+
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
-        promise = replace(self.promise(scope), nodes=f"new nodes like those that {scope} missed")
-        return ByReportedDegree(promise, self.rule, self.degree_column)
+        reach = super().reach(data, split, scope)
+        return WithReportedDegree(reach.promise, reach, self.degree_column)
 
 
-@stored("by reported degree")
+@stored("with reported degree")
 @dataclass(frozen=True)
-class ByReportedDegree(Reach):
+class WithReportedDegree(Reach):
     promise: Promise
-    rule: str
+    reach: Reach
     degree_column: str
 
     def complete(self, data: NodeData) -> NodeData:
@@ -54,9 +60,8 @@ class ByReportedDegree(Reach):
         return _with_degrees(data, degrees, self.degree_column, np.zeros(data.n_nodes, bool))
 
     def admit(self, data: NodeData, nodes: Ragged) -> Fold:
-        degrees = data.degrees.take(nodes.values)
-        weights = rule_weights(self.rule, 1 / data.device.xp.maximum(degrees, 1e-300))
-        return Fold(nodes, weights=weights, unsupported={"no crawl reaches a node of degree 0": degrees == 0})
+        fold, isolated = self.reach.admit(data, nodes), data.degrees.take(nodes.values) == 0
+        return replace(fold, unsupported={"no crawl reaches a node of degree 0": isolated, **fold.unsupported})
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,7 +85,9 @@ class Crawl(Sample):
         degrees = np.where(np.isnan(self.degrees), data.table.column(column, "degree").numbers, self.degrees)
         visited = np.zeros(len(degrees), bool)
         visited[to_host(self.batch.nodes.values)] = True
-        return _with_degrees(data, degrees, column, visited)
+        data = _with_degrees(data, degrees, column, visited)
+        check_steps(self.batch, degrees, self.node_ids, "the crawl")
+        return data
 
 
 def _with_degrees(data: NodeData, degrees: Array, column: str, visited: Array) -> NodeData:
@@ -96,30 +103,27 @@ def _with_degrees(data: NodeData, degrees: Array, column: str, visited: Array) -
 
 
 def read_trace(
-    log: Any, graph: Graph, *, node: Names = "node", rule: str = "default", burn_in: int = 0, **reading: Any
-) -> Sample:
+    log: Any, graph: Graph, *, node: Names = "node", kind: str = "simple", rule: str = "default", burn_in: int = 0,
+    **reading: Any,
+) -> Sample:  # fmt: skip
     """A walk on `graph`, from a file or dataframe with a row for each visit, as `gpucp sample` writes it.
 
     Columns named "chain" and "step" are optional: without them the rows are one chain, in order.
+    `kind` is as for `RandomWalk`, and a log that contradicts it is an error.
     `reading` has options for `read_table`, such as `sheet` and `encoding`.
     """
     check_undirected(check_graph(graph))
     frame, node, source = _open(log, node, reading)
     nodes = graph.node_ids.locate(frame.native(node), source)
-    walks = Walks(*_chains(frame, nodes, source, burn_in, graph.device), check_choice("rule", rule, RULES))
-    visits, chain = walks.chains.values, walks.chains.segments()
-    jumps = np.flatnonzero(to_host((chain[1:] == chain[:-1]) & ~are_edges(graph, visits[:-1], visits[1:])))
-    if len(jumps):
-        before, after = (name_some([end]) for end in graph.node_ids.take(visits[jumps[0] : jumps[0] + 2]))
-        raise InputError(
-            f"{source} is not a walk on this graph: it steps from {before} to {after}, which share no edge"
-        )
+    chains = _chains(frame, nodes, source, burn_in, graph.device)
+    walks = Walks(*chains, check_choice("rule", rule, RULES), walk_kind(kind))
+    check_trace(walks, graph, source)
     return Sample(graph.node_ids, graph, walks, "the walk", notes=notes_of(frame.whole, ()))
 
 
 def read_crawl(
-    log: Any, *, node: Names = "node", degree: str = "degree", rule: str = "default", burn_in: int = 0,
-    device: str = "auto", **reading: Any,
+    log: Any, *, node: Names = "node", degree: str = "degree", kind: str = "simple", rule: str = "default",
+    burn_in: int = 0, device: str = "auto", **reading: Any,
 ) -> Crawl:  # fmt: skip
     """A walk on a graph that nobody has, from a log as for `read_trace`.
 
@@ -132,7 +136,7 @@ def read_crawl(
         columns = Table.of({name: frame.column(name) for name in (node, logged)}, None, node)
         degrees = columns.join(node_ids).column(logged, "degree").numbers
     chains = _chains(frame, nodes, source, burn_in, get_device(device))
-    walks = Crawled(*chains, check_choice("rule", rule, RULES), degree_column=degree)
+    walks = Crawled(*chains, check_choice("rule", rule, RULES), walk_kind(kind), degree_column=degree)
     return Crawl(node_ids, None, walks, "the crawl", degrees, notes=notes_of(frame.whole, [logged or node]))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -61,6 +62,8 @@ class Split:
     holdout: Holdout | None = None
     # Lets members train beyond their share, where calibration does not need them.
     thrift: Thrift | None = None
+    # The highest that the fit is for.
+    level: Fraction = Fraction(9, 10)
 
     def beside(self, n_outside: int) -> Split:
         return replace(self, thrift=self.thrift and replace(self.thrift, outside=n_outside))

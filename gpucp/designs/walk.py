@@ -11,6 +11,7 @@ from gpucp.backend.streams import Streams
 from gpucp.designs.design import Design, Sampler, exactly_one, in_turn, located, with_degree
 from gpucp.designs.members import draw_distinct
 from gpucp.designs.walk_folds import RULES, Walks
+from gpucp.designs.walk_kinds import walk_kind
 from gpucp.errors import InputError, check_choice, check_count, name_some
 from gpucp.graph.graph import Graph
 from gpucp.graph.walks import walk
@@ -18,10 +19,11 @@ from gpucp.graph.walks import walk
 
 @dataclass(frozen=True, repr=False)
 class RandomWalk(Design):
-    """`chains` simple random walks of `length` visits each, after `burn_in` steps that are not kept.
+    """`chains` random walks of `length` visits each, after `burn_in` steps that are not kept.
 
     Chains start at `start` (one id, or several taken in turn), or at uniformly drawn nodes of at
-    least `min_degree`. `rule` is "default", "paper" or "unweighted"; docs/designs.md compares them.
+    least `min_degree`. `rule` is "default", "paper" or "unweighted"; docs/walks.md compares them.
+    `kind` is "simple", "non-backtracking" or "metropolis".
     A study tests on the "unvisited" nodes, or with `evaluate_on="all"` on the visited ones too.
     """
 
@@ -32,18 +34,20 @@ class RandomWalk(Design):
     burn_in: int = 0
     rule: str = "default"
     evaluate_on: str = "unvisited"
+    kind: str = "simple"
 
     def __post_init__(self) -> None:
         check_count("length", self.length, 2)
         check_count("chains", self.chains, 1)
         check_count("burn_in", self.burn_in)
+        walk_kind(self.kind)
         check_choice("rule", self.rule, RULES)
         check_choice("evaluate_on", self.evaluate_on, ("unvisited", "all"))
         if self.start is not None:
             exactly_one(start=self.start, min_degree=self.min_degree)
 
     def sampler(self, graph: Graph, streams: Streams) -> Sampler:
-        device = graph.device
+        device, kind = graph.device, walk_kind(self.kind)
         check_undirected(graph)
         device.check_fits(64 * self.chains * self.length, f"{self.chains:,} × {self.length:,} visits")
         if self.start is None:
@@ -62,9 +66,9 @@ class RandomWalk(Design):
                 chosen = candidates.take(draw_distinct(device, len(starts), 1, n_chains, streams.at(first_chain)))
             else:
                 chosen = device.asarray(in_turn(starts, first_chain, n_chains))
-            visits = walk(graph, chosen.reshape(count, self.chains), self.length, self.burn_in, streams)
+            visits = walk(graph, chosen.reshape(count, self.chains), self.length, self.burn_in, streams, kind.step)
             chains = Ragged.from_matrix(visits.reshape(n_chains, self.length))
-            return Walks(chains, self.chains, self.rule, test_visited=self.evaluate_on == "all")
+            return Walks(chains, self.chains, self.rule, kind, test_visited=self.evaluate_on == "all")
 
         return draw
 

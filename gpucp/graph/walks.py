@@ -1,4 +1,4 @@
-"""Many simple random walks at once."""
+"""Many random walks at once."""
 
 from __future__ import annotations
 
@@ -11,23 +11,28 @@ from gpucp.backend.streams import Streams
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph, check_graph
 
-WALKERS = Constants("graph/walks.cu").WALKERS
+KERNEL = Constants("graph/walks.cu")
+WALKERS = KERNEL.WALKERS
 FEWEST_WALKERS = 64  # below which a team's cache misses no longer overlap
 # Keeps a task short, so that Ctrl-C stops a long walk.
 STEPS_PER_LAUNCH = 2**16
 
 
-def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Streams) -> Array:
+def walk(
+    graph: Graph, starts: Array, length: int, burn_in: int, streams: Streams, step: int = KERNEL.SIMPLE,
+    same_draws: bool = False,
+) -> Array:  # fmt: skip
     """Visits of shape (replicates, chains, length), from int32 `starts` of shape (replicates, chains).
 
-    The first visit is `burn_in` steps from the start. A walker on an isolated node stays there.
+    The first visit is `burn_in` steps from the start. A walker on an isolated node stays there. `step` is one
+    of the kernel's `Step`s. With `same_draws`, every replicate gets the random numbers of the first.
     """
     if graph.directed:
         raise InputError("a random walk needs an undirected graph, and this one is directed")
     device = graph.device
     device.check_fits(4 * starts.size * length, f"{starts.size:,} walks of {length:,} visits")
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
-    positions = starts.copy()
+    positions, previous = starts.copy(), device.xp.full(starts.shape, -1, np.int32)
     tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
     grid = Grid(tasks, team=WALKERS)
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
@@ -35,7 +40,8 @@ def walk(graph: Graph, starts: Array, length: int, burn_in: int, streams: Stream
             "graph/walks.advance", grid,
             indptr=graph.indptr, indices=graph.indices, n_walkers=starts.size, chains=starts.shape[1],
             first_step=first_step, end_step=min(first_step + STEPS_PER_LAUNCH, burn_in + length),
-            burn_in=burn_in, length=length, positions=positions, visits=visits, **streams.keys("walk"),
+            burn_in=burn_in, length=length, kind=step, replicate_stride=not same_draws,
+            positions=positions, previous=previous, visits=visits, **streams.keys("walk"),
         )  # fmt: skip
     return visits
 

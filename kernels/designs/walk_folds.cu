@@ -1,4 +1,4 @@
-// Folds, weights and mixing statistics of random walks.
+// Folds and mixing statistics of random walks.
 //
 // `visits` holds every chain of every replicate, cut by `chain_offsets`; a replicate is `chains`
 // consecutive chains. Chain c trains on the visits before `cuts[c]` and calibrates on the rest.
@@ -56,33 +56,6 @@ KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, cons
         if (!visited.has(node) && reached.has(components[node])) found = node;
       }
       tests[replicate * n_tests + test] = found;
-    }
-  }
-}
-
-// To about 11 digits, for x >= 0, in a third of expm1's time.
-DEVICE f64 quick_expm1(f64 x) { return x < 1e-5 ? x + x * x / 2 : exp(x) - 1; }
-
-// Each node's odds of being missed by the m calibration visits to its component, whose degrees sum
-// to its volume: 1 / expm1(m * degree / volume).
-KERNEL(missed_odds, const i64* offsets, const i32* nodes, const i32* visits, const i64* chain_offsets,
-       const i64* cuts, i64 chains, const f64* degrees, const i32* components, const f64* volumes, f64* odds) {
-  for (i64 replicate : team.tasks()) {
-    const Span own = chains_of(replicate, chains);
-    i32 component = -1;
-    f64 rate = 0;
-    for (i64 i : team.range(segment(offsets, replicate))) {
-      const i32 coming = nodes[smaller(i + 24, offsets[replicate + 1] - 1)];
-      prefetch(components + coming);
-      prefetch(degrees + coming);
-      if (components[nodes[i]] != component) {
-        component = components[nodes[i]];
-        i64 m = 0;
-        for (i64 chain = own.begin; chain < own.end; ++chain)
-          if (components[visits[chain_offsets[chain]]] == component) m += chain_offsets[chain + 1] - cuts[chain];
-        rate = m / volumes[component];
-      }
-      odds[i] = 1 / quick_expm1(rate * degrees[nodes[i]]);
     }
   }
 }

@@ -81,9 +81,9 @@ def test_groups_cover_each_wave_and_degree(device):
 @pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_walks_cover_the_nodes_they_missed(device, model):
-    _, graph, X, y = network(3000)
-    # So short that leaving out the test node's own weight would fall below the level.
-    design, fitted = gpucp.RandomWalk(60), MODELS[model]
+    # Dense enough to mix in a few steps, and a walk so short that it needs the test node's own weight.
+    _, graph, X, y = network(3000, attached=20)
+    design, fitted = gpucp.RandomWalk(100), MODELS[model]
     regressors = [gpucp.ConformalRegressor(fitted, 0.7, score=s) for s in ("absolute", "log", "normalised", "cqr")]
     rows = gpucp.study(graph, X, y, design, regressors, 1500, test_size=50, random_state=0).rows()
     classifier = gpucp.ConformalClassifier(fitted, 0.7, score="aps", per_class=False)

@@ -67,22 +67,6 @@ def crawl_of(seed):
     return log, table | {"y": np.where(visited, y, np.nan)}, degrees, y
 
 
-def test_a_crawl_weights_by_inverse_degree(device):
-    log, table, degrees, y = crawl_of(0)
-    regressor = gpucp.ConformalRegressor("linear", 0.8, random_state=0)
-    intervals = regressor.fit(gpucp.read_crawl(log), table, "y", ids="id").predict_interval()
-
-    train = list(set(log["node"][:200]))
-    calibration = list(set(log["node"][200:]) - set(train))
-    inputs = np.column_stack([np.ones(1500), table["x"], degrees])
-    predicted = inputs @ np.linalg.lstsq(inputs[train], y[train])[0]
-    scores, weights = abs(y - predicted)[calibration], 1 / degrees[calibration]
-    reached = np.array([weights[scores <= score].sum() for score in scores])
-    expected = [scores[reached >= 0.8 * (weights.sum() + 1 / degrees[node])].min() for node in intervals.nodes]
-    assert intervals.nodes.tolist() == sorted(set(range(1500)) - set(log["node"]))
-    assert intervals.upper == pytest.approx(predicted[intervals.nodes] + expected)
-
-
 def test_a_new_node_needs_its_degree():
     log, table, _, _ = crawl_of(0)
     new = int(np.flatnonzero(np.isnan(table["y"]))[0])

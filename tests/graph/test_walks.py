@@ -11,9 +11,34 @@ from gpucp.graph.graph import Graph
 from tests.support.graphs import HUB, LENGTHS, random_graph
 
 
-def walk(graph, starts, length, burn_in=0, first_replicate=0):
-    starts = graph.device.asarray(starts, np.int32)
-    return to_host(walks.walk(graph, starts, length, burn_in, Streams(0, first_replicate)))
+def walk(graph, starts, length, burn_in=0, first_replicate=0, step="SIMPLE", **settings):
+    starts, step = graph.device.asarray(starts, np.int32), getattr(walks.KERNEL, step)
+    return to_host(walks.walk(graph, starts, length, burn_in, Streams(0, first_replicate), step, **settings))
+
+
+def chances(graph, step):
+    """Of going on to c, at [a, b, c], for a walker that has gone from a to b. An isolated node holds it."""
+    adjacency = (graph.to_scipy().toarray() != 0) * 1.0
+    degrees, n = np.maximum(adjacency.sum(axis=1), 1), len(adjacency)
+    if step == "NON_BACKTRACKING":
+        onward = adjacency * (1 - np.eye(n)[:, None, :] * (degrees > 1)[:, None])
+        moves = onward / np.maximum(onward.sum(axis=2, keepdims=True), 1)
+    else:
+        moves = np.tile(adjacency / np.maximum(degrees[:, None], degrees * (step == "METROPOLIS")), (n, 1, 1))
+    return moves + np.eye(n) * (1 - moves.sum(axis=2, keepdims=True)).round(12)
+
+
+STEPS = ["SIMPLE", "NON_BACKTRACKING", "METROPOLIS"]
+
+
+@pytest.mark.lanes
+@pytest.mark.parametrize("step", STEPS[1:])
+@pytest.mark.parametrize(("walkers", "length"), [(0, 33), (1, 32), (31, 31), (32, 1), (33, 0), (140, 40)])
+def test_each_kind_takes_only_its_own_steps(device, step, walkers, length):
+    graph = Graph.from_edges([1, 2, 3, 3, 5], [2, 3, 1, 4, 6], nodes=range(8))
+    paths = walk(graph, np.arange(walkers)[:, None] % 8, length + 1, step=step)[:, 0]
+    np.testing.assert_array_equal(paths[:, 0], np.arange(walkers) % 8)
+    assert (chances(graph, step)[paths[:, :-2], paths[:, 1:-1], paths[:, 2:]] > 0).all()
 
 
 @pytest.mark.lanes
@@ -29,11 +54,12 @@ def test_walks_follow_edges_and_stay_on_isolated_nodes(device, walkers, length):
 
 
 @pytest.mark.lanes
-def test_burn_in_and_launches_cut_one_and_the_same_walk(device, monkeypatch):
+@pytest.mark.parametrize("step", STEPS)
+def test_burn_in_and_launches_cut_one_and_the_same_walk(device, monkeypatch, step):
     graph, starts = random_graph(20, 60), np.arange(6).reshape(2, 3)
-    whole = walk(graph, starts, 100)
+    whole = walk(graph, starts, 100, step=step)
     monkeypatch.setattr(walks, "STEPS_PER_LAUNCH", 37)
-    np.testing.assert_array_equal(walk(graph, starts, 55, burn_in=45), whole[:, :, 45:])
+    np.testing.assert_array_equal(walk(graph, starts, 55, burn_in=45, step=step), whole[:, :, 45:])
 
 
 def test_threads_and_chunks_leave_no_trace(use_threads):
@@ -44,19 +70,18 @@ def test_threads_and_chunks_leave_no_trace(use_threads):
     np.testing.assert_array_equal(walk(graph, starts, 40), whole)
     np.testing.assert_array_equal(walk(graph, starts[31:, :2], 40, first_replicate=31), whole[31:, :2])
     assert len(np.unique(whole.reshape(-1, 40), axis=0)) == 270
+    np.testing.assert_array_equal(walk(graph, starts, 40, same_draws=True), whole[[0] * 90])
 
 
-def test_pairs_of_steps_have_the_probabilities_of_a_simple_walk(device):
-    graph = random_graph(12, 30, weight_levels=9)
-    adjacency = np.zeros((12, 12))
-    sources, targets, _ = graph.edges()
-    adjacency[to_host(sources), to_host(targets)] = adjacency[to_host(targets), to_host(sources)] = 1
-    step = adjacency / adjacency.sum(axis=1, keepdims=True)
-    paths = walk(graph, np.zeros((50, 4)), 1001).reshape(200, -1)
-    counts = np.zeros((12, 12, 12))
-    np.add.at(counts, (paths[:, :-2:2], paths[:, 1:-1:2], paths[:, 2::2]), 1)
-    expected = counts.sum(axis=(1, 2))[:, None, None] * step[:, :, None] * step
-    assert stats.chisquare(counts[expected > 0], expected[expected > 0], ddof=11).pvalue > 0.001
+@pytest.mark.parametrize("step", STEPS)
+def test_steps_have_the_probabilities_of_their_kind(device, step):
+    sources, targets = np.random.default_rng(0).integers(12, size=(2, 30))
+    graph = Graph.from_edges(np.r_[sources, 0], np.r_[targets, 12], 1 + np.arange(31))
+    paths = walk(graph, np.zeros((50, 4)), 1001, step=step).reshape(200, -1)
+    counts = np.zeros((13, 13, 13))
+    np.add.at(counts, (paths[:, :-2], paths[:, 1:-1], paths[:, 2:]), 1)
+    expected, n_pairs = counts.sum(axis=2, keepdims=True) * chances(graph, step), np.count_nonzero(counts.sum(axis=2))
+    assert stats.chisquare(counts[expected > 0], expected[expected > 0], ddof=n_pairs - 1).pvalue > 0.001
 
 
 def test_every_neighbour_of_a_hub_is_equally_likely(device):

@@ -1,0 +1,88 @@
+"""The default rule without the graph: from the nodes' degrees and the crawl's own log, on the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from gpucp.backend import Array, to_host
+from gpucp.backend.ragged import Ragged
+from gpucp.backend.state import stored
+from gpucp.designs.crawl_mixing import Returns, estimate_total, find_arrivals
+from gpucp.designs.data import NodeData, Status
+from gpucp.designs.folds import Fold
+from gpucp.designs.promise import Promise, Reach
+from gpucp.designs.walk_kinds import WalkKind
+from gpucp.designs.walk_odds import limit_weights, missed_odds, weighted_tests
+from gpucp.designs.walk_weights import UNLIKELY, Weights
+
+# The table's nodes may add up to this many times what the crawl moves among, since reported degrees are rough.
+MOST_LISTED = 1.2
+# A crawl that meets no node twice moves among this many times as much, or more: the odds no longer depend on it.
+UNSEEN = 1e6
+LINGERS = (
+    "the crawl keeps returning to where it has just been, so it has not mixed, and only the graph can tell which "
+    "nodes it stands for: pass the graph, with the log as its trace"
+)
+CONFINED = (
+    "the crawl meets the same nodes too often to have moved among all those in the table, so add chains from "
+    "scattered starts, or pass the graph, with the log as its trace"
+)
+
+
+@stored("by degree")
+@dataclass(frozen=True)
+class ByDegree(Reach):
+    promise: Promise
+    kind: WalkKind
+    # The expected calibration visits for each unit of the kind's `stationary`.
+    rate: float
+    visited_degrees: Array
+    limit: float = np.inf
+    # Why no node can be covered.
+    refusal: str | None = None
+
+    def own_weights(self, degrees: Array) -> Array:
+        stays = self.kind.stay_lengths(degrees, self.visited_degrees)
+        return missed_odds(self.rate * self.kind.stationary(degrees) / stays)
+
+    def admit(self, data: NodeData, nodes: Ragged) -> Fold:
+        own = data.device.asarray(self.own_weights(to_host(data.degrees.take(nodes.values))))
+        return weighted_tests(nodes, own, {self.refusal: own >= 0} if self.refusal else {UNLIKELY: own > self.limit})
+
+
+@dataclass(frozen=True)
+class LogWeights(Weights):
+    data: NodeData
+    kind: WalkKind
+    level: Fraction
+    chains: Ragged
+    late: Array
+
+    def folds(self, calibration: Ragged, test: Ragged) -> tuple[Fold, Fold]:
+        weights, reach = self._weigh(calibration, Promise("", "", ""))
+        return Fold(calibration, weights=weights), reach.admit(self.data, test)
+
+    def reach(self, calibration: Ragged, promise: Promise) -> Reach:
+        return self._weigh(calibration, promise)[1]
+
+    def _weigh(self, calibration: Ragged, promise: Promise) -> tuple[Array, ByDegree]:
+        visits, arrives, degrees = self.chains.values, find_arrivals(self.chains), to_host(self.data.degrees)
+        n_visits, n_arrivals = (np.bincount(part, minlength=len(degrees)) for part in (visits, visits[arrives]))
+        stationary = self.kind.stationary(degrees) * (degrees > 0)
+        arrival_rates = stationary * n_arrivals / np.maximum(n_visits, 1)
+
+        listed = stationary[(self.data.host_status == Status.UNLABELLED) | (n_visits > 0)].sum()
+        rates, arrivals = arrival_rates * len(visits) / np.count_nonzero(arrives), self.chains.where(arrives)
+        total, most = estimate_total(arrivals, rates)
+        _, most_of_late = estimate_total(self.chains.where(arrives & self.late), rates)
+        is_confined = listed > MOST_LISTED * min(most, most_of_late)
+        refusal = LINGERS if Returns.of(arrivals).lingers() else CONFINED if is_confined else None
+        rate = np.count_nonzero(self.late) / np.clip(total, listed, UNSEEN * listed)
+        reach = ByDegree(promise, self.kind, float(rate), degrees[visits], refusal=refusal)
+
+        nodes, on_device = to_host(calibration.values), self.data.device.asarray
+        weights, own = on_device(missed_odds(rate * arrival_rates[nodes])), on_device(reach.own_weights(degrees[nodes]))
+        return weights, replace(reach, limit=float(limit_weights(calibration.with_values(weights), self.level, own)[0]))
