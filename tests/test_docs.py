@@ -53,6 +53,11 @@ def test_the_pages_on_saving_and_extending(device, tmp_path, monkeypatch, capsys
     assert run_examples("docs/architecture.md")["result"].coverage > 0.89
 
 
+def test_the_page_on_walks(device, capsys):
+    run_examples("docs/walks.md")
+    assert "cover about 90%" in capsys.readouterr().out
+
+
 def test_the_reference_is_complete():
     assert [name for name in gpucp.__all__ if f"`{name}" not in read("docs/api.md")] == []
     commands = build_parser()._subparsers._group_actions[0].choices.values()
