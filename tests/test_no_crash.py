@@ -165,7 +165,9 @@ CALLS = {
         lambda id, by: gpucp.read_survey({"id": id, "by": by}, id="id", recruiter="by"), dict(id=IDS + 1, by=IDS // 2)
     ),
     "read_trace": (gpucp.read_trace, dict(log=LOG, graph=GRAPH, node="node", kind="simple", rule="default", burn_in=0)),
-    "read_crawl": (gpucp.read_crawl, dict(log=LOG, node="node", degree="degree", kind="simple", rule="default", burn_in=0)),
+    "read_crawl": (
+        gpucp.read_crawl, dict(log=LOG, node="node", degree="degree", kind="simple", rule="default", burn_in=0),
+    ),
     "read_crawl.fit": (partial(regress, gpucp.read_crawl(LOG, device="cpu")), DATA),
 }  # fmt: skip
 

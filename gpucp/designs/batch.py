@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from gpucp.backend import Array
+from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import NodeData
@@ -41,6 +41,13 @@ class Batch(ABC):
     @abstractmethod
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
         """For a batch of one: how its fit will judge new nodes."""
+
+    def training_nodes(self, share: float, streams: Streams) -> Array:
+        """For a batch of one, on the host: nodes that a model may see and leave the rest fit to calibrate."""
+        nodes = to_host(self.nodes.values)
+        drawn: Array = streams.generator("training nodes").choice(nodes, int(len(nodes) * share + 1e-6), replace=False)
+        drawn.sort()
+        return drawn
 
     def diagnostics(self, data: NodeData) -> dict[str, Array]:
         """Figures that a study keeps of each replicate, on the host."""

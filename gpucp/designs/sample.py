@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gpucp.backend import Array, Device, to_host
+from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData
+from gpucp.designs.folds import check_share
 from gpucp.display import Tabular
 from gpucp.errors import InputError
 from gpucp.graph.graph import Graph
@@ -42,6 +44,14 @@ class Sample(Tabular):
         if self.batch.waves is None:
             raise InputError(f"{self.scope} has no waves: see to_frame()")
         return to_host(self.batch.waves)
+
+    def training_nodes(self, train_size: float = 0.5, random_state: int | None = None) -> Array:
+        """The ids to train a model of your own on, for `Predictions`.
+
+        They are the first part of each chain of a walk, and a random share of any other sample.
+        """
+        share = check_share("train_size", train_size)
+        return self.node_ids.take(self.batch.training_nodes(share, Streams.of(random_state)))
 
     def __len__(self) -> int:
         return len(self.batch.nodes.values)

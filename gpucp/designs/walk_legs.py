@@ -31,7 +31,7 @@ MOST_WALKERS = 2**26
 # A leg that is picked through one of its nodes is heavier than the mean leg. Tuned on a grid and a map of counties.
 SIZE_BIAS = 1.25
 # If the nodes in reach are fewer than this share of those visited, they are only a rim beyond the walk's ends.
-RIM_SHARE = 0.1
+RIM_SHARE = 0.25
 BANDS = 32
 # In legs, and in hits that calibration legs would have if they reached a node as the others do.
 LONG_STAY, FEWEST_TELLING = 3, 8

@@ -81,7 +81,7 @@ def test_a_walks_kind_and_its_training_nodes(run):
     design = "--design walk --length 200 --chains 2 --kind metropolis"
     run(f"sample edges.csv {design} --out trace.csv")
     assert run(f"predict {DATA} --trace trace.csv --kind metropolis").out == run(f"predict {DATA} {design}").out
-    assert "It could be --kind metropolis" in run(f"predict {DATA} --trace trace.csv", status=2).err
+    assert "It could be --kind metropolis" in run(f"predict {DATA} --trace trace.csv", status=1).err
     first_halves = sorted(set(pd.read_csv("trace.csv").query("step < 100")["node"]))
     for source in (f"edges.csv {design}", "edges.csv --trace trace.csv --kind metropolis", "--crawl trace.csv"):
         assert pd.read_csv(io.StringIO(run(f"sample {source} --training-nodes").out))["node"].tolist() == first_halves
