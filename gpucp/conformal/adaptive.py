@@ -22,7 +22,7 @@ from gpucp.models.powers import POWERS, PowerScale, Scales, mean_sizes
 from gpucp.models.scales import Scale
 
 # A node's spread, in mean errors, is at least and at most this, and has this share of the mean in it.
-LEAST_SPREAD, MOST_SPREAD, SHRINKAGE = 0.3, 8.0, 0.1
+LEAST_SPREAD, MOST_SPREAD, SHRINKAGE = 0.3, 8.0, 0.2
 # The two tails count as equally long until about so many training errors say otherwise.
 TAIL_DOUBT = 50
 # On a bent scale a prediction may pass the training targets by this share of their range.

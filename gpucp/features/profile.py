@@ -13,7 +13,7 @@ from gpucp.backend.state import stored
 from gpucp.designs.data import NodeData
 
 # Wider tables are summed up in components.
-MOST_COLUMNS, N_COMPONENTS, POWER_STEPS = 128, 64, 3
+MOST_COLUMNS, N_COMPONENTS, POWER_STEPS = 128, 64, 6
 # The statistics come from at most so many evenly spaced rows.
 SAMPLED_ROWS = 2**14
 # A normal column has a kurtosis of 3, and an exponential one of 9.

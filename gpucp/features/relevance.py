@@ -58,6 +58,12 @@ class Shortlist:
         chance = 2 * math.log(scores.shape[1])
         return cls(columns, device.xp.take_along_axis(scores, columns, axis=1) > chance)
 
+    def after(self, earlier: Shortlist | None) -> Shortlist:
+        if earlier is None:
+            return self
+        join = device_of(self.columns).xp.concatenate
+        return Shortlist(join([earlier.columns, self.columns], 1), join([earlier.stands_out, self.stands_out], 1))
+
     def pick(self, rows: Ragged) -> Array:
         xp = rows.device.xp
         starts = xp.arange(len(rows.values))[:, None] * rows.values.shape[1]

@@ -19,7 +19,7 @@ from gpucp.designs.folds import Fold
 from gpucp.errors import InputError, name_some
 from gpucp.features.profile import Profile
 from gpucp.features.relevance import Relevance, Shortlist
-from gpucp.features.rows import Block, Features, Rows
+from gpucp.features.rows import Block, Features, Rows, by_row
 from gpucp.features.surroundings import Surroundings, mutual_ties
 from gpucp.graph.csr import Csr
 from gpucp.graph.graph import Graph
@@ -32,8 +32,9 @@ from gpucp.tables.encoded import Covariates
 from gpucp.tables.ids import NodeIds
 from gpucp.tables.matrix import Dense
 
-# Of a wide table, so many columns may stand beside its components.
-CHOSEN_COLUMNS = 24
+# Of a wide table, so many columns may stand beside its components. They are chosen in rounds, each on what those
+# before it leave unexplained.
+CHOSEN_COLUMNS, ROUNDS = 36, 3
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,7 @@ class Enrichment:
             data.covariates.require_numbers()
         common, scales = _Common.of(data), None if data.n_classes else Scales.of(nodes.with_values(training.y))
         targets = class_columns(training.y, data.n_classes) if scales is None else scales.candidates()
-        chosen = _choose_columns(data, common.profile, nodes, targets) if common.profile.is_wide else None
-        own = OwnColumns(common.profile, chosen)
+        own = OwnColumns.of(data, common.profile, nodes, targets)
         enriched = _Enriched(features, common, own, self.condensed)
         if not self._uses_graph(data):
             return enriched
@@ -135,20 +135,26 @@ class OwnColumns:
     profile: Profile
     chosen: Shortlist | None
 
+    @classmethod
+    def of(cls, data: NodeData, profile: Profile, train: Ragged, targets: Array) -> OwnColumns:
+        if not profile.is_wide:
+            return cls(profile, None)
+        centres, errors = data.device.asarray(np.tile(profile.taming.centres, (len(train), 1))), targets
+        rows, chosen = Rows(data, train, own=[Block(data.covariates.encoder.names, data.numbers)]), None
+        for _ in range(ROUNDS):
+            if chosen is not None:
+                errors = targets - fit_ridge(train.with_values(_picked(data, train, profile, chosen)), targets).left_out
+            relevance = Relevance(train.with_values(errors), centres)
+            for piece in rows.pieces():
+                relevance.add(piece.matrix)
+            chosen = Shortlist.of(relevance.scores(), CHOSEN_COLUMNS // ROUNDS).after(chosen)
+        return cls(profile, chosen)
+
     def blocks(self, data: NodeData, nodes: Ragged, profile: Block) -> list[Block]:
         if self.chosen is None:
             return [profile]
-        xp, names = data.device.xp, data.covariates.encoder.names
-        picked = xp.concatenate([self.chosen.pick(piece.matrix) for piece in _as_numbers(data, nodes).pieces()])
-        columns, owners = self.chosen.columns, nodes.segments()
-        centres, units = (data.device.asarray(each).take(columns).take(owners, axis=0) for each in self._frame)
-        standard = xp.where(xp.isnan(picked), 0, picked / units - centres / units)
-        blanked = standard * self.chosen.stands_out.take(owners, axis=0)
-        return [profile, Block([names[i] for i in to_host(columns[0])], Dense(blanked), by_row=True)]
-
-    @property
-    def _frame(self) -> tuple[Array, Array]:
-        return self.profile.taming.centres, self.profile.taming.units
+        names = [data.covariates.encoder.names[i] for i in to_host(self.chosen.columns[0])]
+        return [profile, Block(names, Dense(_picked(data, nodes, self.profile, self.chosen)), by_row=True)]
 
 
 @dataclass(frozen=True)
@@ -267,14 +273,10 @@ def _tame(profile: Profile, block: Block) -> Array:
     return values.take(device_of(values).asarray(profile.tame), axis=1)
 
 
-def _as_numbers(data: NodeData, nodes: Ragged) -> Rows:
-    """The covariates, where those that cannot be numbers count as constant."""
-    return Rows(data, nodes, own=[Block(data.covariates.encoder.names, data.numbers)])
-
-
-def _choose_columns(data: NodeData, profile: Profile, nodes: Ragged, targets: Array) -> Shortlist:
-    centres = data.device.asarray(np.tile(profile.taming.centres, (len(nodes), 1)))
-    relevance = Relevance(nodes.with_values(targets), centres)
-    for piece in _as_numbers(data, nodes).pieces():
-        relevance.add(piece.matrix)
-    return Shortlist.of(relevance.scores(), CHOSEN_COLUMNS)
+def _picked(data: NodeData, nodes: Ragged, profile: Profile, chosen: Shortlist) -> Array:
+    """The chosen covariates of some nodes, standardised."""
+    device, frame = data.device, (profile.taming.centres, profile.taming.units)
+    picked = data.numbers.entries(nodes.values, by_row(chosen.columns, nodes))
+    centres, units = (by_row(device.asarray(each).take(chosen.columns), nodes) for each in frame)
+    shown = by_row(chosen.stands_out, nodes) & ~device.xp.isnan(picked)
+    return device.asarray(device.xp.where(shown, picked / units - centres / units, 0.0))

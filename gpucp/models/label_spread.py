@@ -21,9 +21,9 @@ from gpucp.graph.diffusion import Sources, diffuse, neighbor_means
 
 PARTS = 8
 # Labels travel further where there are few ties: about this over the mean degree, in steps.
-TIES_TO_CROSS, MOST_STEPS = 72, 12
+TIES_TO_CROSS, MOST_STEPS = 120, 12
 # A mean of errors is shrunk as if it also held this share of the usual weight of labels, with no error.
-SHRINKAGE = 0.3
+SHRINKAGE = 0.1
 LEAST_WEIGHT = 0.1
 
 

@@ -35,6 +35,10 @@ class Matrix(ABC):
         """As `of` takes it."""
 
     @abstractmethod
+    def entries(self, rows: Array, columns: Array) -> Array:
+        """Of each of some rows, the entries in its own row of int64 `columns`."""
+
+    @abstractmethod
     def _source(self) -> tuple[str, dict[str, Array]]: ...
 
     def gather(self, picks: Array, rows: Array, first_column: int) -> None:
@@ -60,6 +64,9 @@ class Dense(Matrix):
     def on_host(self) -> Array:
         return to_host(self.values)
 
+    def entries(self, rows: Array, columns: Array) -> Array:
+        return self.values.reshape(-1).take(rows.astype(np.int64)[:, None] * self.shape[1] + columns)
+
     def _source(self) -> tuple[str, dict[str, Array]]:
         return "gather_dense", {"values": self.values}
 
@@ -80,6 +87,16 @@ class Sparse(Matrix):
 
     def on_host(self) -> Any:
         return self.host
+
+    def entries(self, rows: Array, columns: Array) -> Array:
+        device = device_of(self.indptr)
+        found: Array = device.xp.empty(columns.shape)
+        device.launch(
+            "tables/rows.find_entries", Grid(items=found.size),
+            nodes=rows, n_rows=len(rows), columns=device.asarray(columns), width=columns.shape[1], found=found,
+            **self._source()[1],
+        )  # fmt: skip
+        return found
 
     def _source(self) -> tuple[str, dict[str, Array]]:
         return "gather_sparse", {"indptr": self.indptr, "indices": self.indices, "values": self.values}

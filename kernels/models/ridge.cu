@@ -9,13 +9,16 @@
 #include "models/sweep.h"
 
 constexpr i64 PRODUCT_ROWS = 8;
-constexpr int ROUNDS = 7, SHARE_ROUNDS = 4, VARIANCES = 15;
-// The shares start from halving along the grid, which counts as this many columns.
-constexpr f64 PRIOR_COLUMNS = 4;
+constexpr int ROUNDS = 7, SHARE_ROUNDS = 10, VARIANCES = 15;
+// At the outset about USEFUL_COLUMNS are expected to matter. That belief counts as PRIOR_COLUMNS columns, and as more
+// where the columns outnumber the rows, which then say little of the shares.
+constexpr f64 USEFUL_COLUMNS = 6, PRIOR_COLUMNS = 4;
 // A column that would keep less than this share of its least-squares coefficient stays out, which saves its sweep.
 constexpr f64 LEAST_KEPT = 0.02;
 // A column whose spread is below this share of its mean varies only by rounding.
 constexpr f64 ROUNDING = 1e-13;
+// The cross-products cannot tell a smaller share of the response's sum of squares from none.
+constexpr f64 LEAST_NOISE = 1e-14;
 
 // The lower triangle of each segment's centred cross-products. One task for PRODUCT_ROWS rows of it.
 KERNEL(centred_products, const i64* offsets, const f64* rows, i64 width, const f64* means, f64* products) {
@@ -40,6 +43,11 @@ KERNEL(centred_products, const i64* offsets, const f64* rows, i64 width, const f
 
 // Relative to the noise, for columns of unit length.
 DEVICE f64 grid_variance(int k) { return k == 0 ? 0 : f64(1LL << (k < VARIANCES - 2 ? 2 * k - 2 : 4 * k - 26)); }
+
+DEVICE f64 first_share(int k, i64 n_features) {
+  const f64 useful = USEFUL_COLUMNS / (n_features + 2 * USEFUL_COLUMNS);
+  return k == 0 ? 1 - useful : useful / f64(1 << k);
+}
 
 struct Ridge {
   Sweeper system;
@@ -70,7 +78,9 @@ struct Ridge {
   // What the data says of each column without its own prior: a precision, and a squared z-score.
   DEVICE void weigh_columns(const Team& team, i64 n_rows) const {
     const i64 y = system.response();
-    const f64 noise = larger(system(y, y), COLLINEAR * COLLINEAR) / larger(n_rows - 1, 1LL);
+    const f64 paid = squad_total(y, [&](i64 j) { return penalties[j] * system.coefficient(j) * system.coefficient(j); });
+    const f64 freedom = squad_total(y, [&](i64 j) { return system.is_swept(j) ? 1 + penalties[j] * system(j, j) : 0; });
+    const f64 noise = larger(system(y, y) - paid, LEAST_NOISE) / larger(n_rows - 1 - freedom, 1.0);
     for (i64 j : team.range(y)) {
       const f64 inverse = system.is_swept(j) ? -1 / system(j, j) : 1;
       const f64 precision = system.is_swept(j) ? inverse - penalties[j] : system(j, j), pull = system(j, y) * inverse;
@@ -87,7 +97,8 @@ struct Ridge {
   }
 
   // Expectation-maximisation, which every squad does for itself.
-  DEVICE void learn_shares(f64* shares) const {
+  DEVICE void learn_shares(f64* shares, i64 n_rows) const {
+    const f64 belief = PRIOR_COLUMNS + 0.04 * n_features() * n_features() / larger(n_rows, 1LL);
     f64 counts[VARIANCES] = {}, all = 0;
     for (i64 j : Squad::range(n_features())) {
       f64 total = 0;
@@ -95,7 +106,7 @@ struct Ridge {
       const f64 weight = precisions[j] > 0 ? 1 / total : 0;
       for (int k = 0; k < VARIANCES; ++k) counts[k] += shares[k] * likelihoods[j * VARIANCES + k] * weight;
     }
-    for (int k = 0; k < VARIANCES; ++k) all += counts[k] = Squad::sum(counts[k]) + PRIOR_COLUMNS / f64(2 << k);
+    for (int k = 0; k < VARIANCES; ++k) all += counts[k] = Squad::sum(counts[k]) + belief * first_share(k, n_features());
     for (int k = 0; k < VARIANCES; ++k) shares[k] = counts[k] / all;
   }
 
@@ -133,11 +144,11 @@ KERNEL(fit_ridge, const i64* offsets, const f64* rows, i64 n_features, i64 n_out
     }
 
     f64 shares[VARIANCES];
-    for (int k = 0; k < VARIANCES; ++k) shares[k] = 1 / f64(2 << k);
+    for (int k = 0; k < VARIANCES; ++k) shares[k] = first_share(k, n_features);
     ridge.solve(team, product);
     for (int round = 0; round < ROUNDS; ++round) {
       ridge.weigh_columns(team, n);
-      for (int again = 0; again < SHARE_ROUNDS; ++again) ridge.learn_shares(shares);
+      for (int again = 0; again < SHARE_ROUNDS; ++again) ridge.learn_shares(shares, n);
       ridge.set_penalties(team, shares);
       ridge.solve(team, product);
     }

@@ -40,3 +40,17 @@ KERNEL(gather_sparse, const i32* nodes, const i64* positions, i64 n_rows, const 
       for (i64 entry : Squad::range(segment(indptr, picks[row]))) own[indices[entry]] = values[entry];
     }
 }
+
+// `width` entries of each row of a sparse matrix, whose columns rise within a row.
+KERNEL(find_entries, const i32* nodes, i64 n_rows, const i64* columns, i64 width, const i64* indptr, const i32* indices,
+       const f64* values, f64* found) {
+  for (i64 task : team.tasks())
+    for (i64 item : team.range(team.share(task, n_rows * width))) {
+      Span left = segment(indptr, nodes[item / width]);
+      while (left.size() > 1) {
+        const i64 middle = (left.begin + left.end) / 2;
+        (indices[middle] <= columns[item] ? left.begin : left.end) = middle;
+      }
+      found[item] = left.size() && indices[left.begin] == columns[item] ? values[left.begin] : 0;
+    }
+}
