@@ -12,6 +12,7 @@ from .designs.crawl import read_trace as read_trace
 from .designs.design import Design as Design
 from .designs.ego import Ego as Ego
 from .designs.members import Members as Members
+from .designs.respondent_driven import RespondentDriven as RespondentDriven
 from .designs.snowball import Snowball as Snowball
 from .designs.survey import read_survey as read_survey
 from .designs.uniform import Uniform as Uniform
@@ -35,6 +36,7 @@ from .models.forest import Forest as Forest
 from .models.linear import Linear as Linear
 from .models.predictions import Predictions as Predictions
 from .models.spline import Spline as Spline
+from .population.estimate import estimate as estimate
 from .studies import study as study
 
 __version__: str

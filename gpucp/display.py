@@ -34,7 +34,7 @@ class Tabular(ABC):
 
     def _preview(self, style: str) -> str:
         columns = self.columns()
-        more = ["..."] if len(columns["node"]) > PREVIEW_ROWS else []
+        more = ["..."] if len(next(iter(columns.values()))) > PREVIEW_ROWS else []
         return render_table({name: [*values[:PREVIEW_ROWS].tolist(), *more] for name, values in columns.items()}, style)
 
 

@@ -82,6 +82,8 @@ regress, classify = partial(fit_with, gpucp.ConformalRegressor), partial(fit_wit
 DRAW = dict(graph=GRAPH, random_state=0)
 FIT = dict(X=IDS[:, None], y=IDS, new=[[1]])
 DATA = dict(X=TABLE, y="y", ids="id", features=["a"])
+INTERVALS = gpucp.ConformalRegressor("linear").fit(SAMPLE, **DATA).predict_interval()
+SETS = gpucp.ConformalClassifier("forest").fit(SAMPLE, **DATA).predict_set()
 WEIGHTED = dict(weights=IDS, directed=False, device="cpu")
 
 # Each public name, with calls that work. The test spoils one argument at a time.
@@ -101,6 +103,17 @@ CALLS = {
     "RandomWalk": (sample_of(gpucp.RandomWalk), dict(length=5, start=0, chains=1, burn_in=0, rule="paper", **DRAW)),
     "RandomWalk.min_degree": (sample_of(gpucp.RandomWalk), dict(length=5, min_degree=1, evaluate_on="all", **DRAW)),
     "Uniform": (sample_of(gpucp.Uniform), dict(size=3, **DRAW)),
+    "RespondentDriven": (
+        sample_of(gpucp.RespondentDriven),
+        dict(size=6, n_seeds=1, coupons=2, acceptance=0.9, seeds=[1, 2], seeds_by="degree", **DRAW),
+    ),
+    "estimate": (
+        gpucp.estimate,
+        dict(sample=SAMPLE, X=TABLE, y="y", ids="id", confidence_level=0.9, classify=None, random_state=0),
+    ),
+    "ConformalRegressor.evaluate": (INTERVALS.evaluate, dict(truth=TABLE, y="a", ids="id", by="degree")),
+    "ConformalRegressor.truth": (INTERVALS.evaluate, dict(truth=[1, 2, 3], by=[1, 1, 2])),
+    "ConformalClassifier.truth": (SETS.evaluate, dict(truth=[1, 2, 0], by="class")),
     "ConformalRegressor": (
         regress, dict(model=None, confidence_level=0.5, score="cqr", bounds=None, train_size=0.5, random_state=0)
     ),
@@ -133,6 +146,10 @@ CALLS = {
         partial(gpucp.study, progress=False),
         dict(design=gpucp.Uniform(), regressor=None, replicates=2, test_size=None, **DRAW, **DATA),
     ),
+    "study.labels": (
+        partial(gpucp.study, GRAPH, TABLE, replicates=2, ids="id", progress=False),
+        dict(y="y", design=gpucp.RespondentDriven(6, 1), labels=4, estimate=True),
+    ),
     "conformal_quantile": (gpucp.conformal_quantile, dict(scores=IDS, confidence_level=0.5, offsets=None)),
     "conformal_quantile.weights": (
         partial(gpucp.conformal_quantile, confidence_level=0.5),
@@ -159,6 +176,10 @@ CALLS = {
     ),
     "read_table.column": (lambda a: gpucp.read_table({"a": a}, missing=1, categories="a", decimal=","), dict(a=IDS)),
     "read_survey": (gpucp.read_survey, dict(table=SURVEY, id="id", recruiter="by", unresolved="seed", wave=1)),
+    "read_survey.degree": (
+        lambda ties, **given: gpucp.read_survey(SURVEY | {"ties": ties}, id="id", recruiter="by", **given),
+        dict(ties=IDS + 1, degree="ties", population_size=99),
+    ),
     "read_survey.missing": (partial(gpucp.read_survey, SURVEY, id="id", recruiter="by"), dict(missing=9)),
     "read_survey.coupons": (partial(gpucp.read_survey, SURVEY, id="id"), dict(coupon="coupon", issued="given", hops=2)),
     "read_survey.column": (

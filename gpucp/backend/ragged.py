@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, device_of, team_for
+from gpucp.backend import Array, Device, Grid, device_of, divide_up, team_for
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
+
+SUMS_PER_TASK = 8
 
 
 @stored("ragged")
@@ -73,6 +75,16 @@ class Ragged:
             offsets=self.offsets, n_segments=len(self), segments=segments,
         )  # fmt: skip
         return segments
+
+    def sums(self) -> Array:
+        """Each segment's sum of numbers or of rows, as float64."""
+        device, values = self.device, self.device.asarray(self.values, np.float64)
+        sums: Array = device.xp.empty((len(self), *values.shape[1:]))
+        device.launch(
+            "backend/ragged.sum_segments", Grid(tasks=divide_up(sums.size, SUMS_PER_TASK), team=256),
+            offsets=self.offsets, n_segments=len(self), values=values, width=sums.size // max(len(self), 1), sums=sums,
+        )  # fmt: skip
+        return sums
 
     def positions(self, keep: Array) -> Ragged:
         """The flat positions at which `keep` is true, in the same segments."""

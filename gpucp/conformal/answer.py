@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, get_device
+from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
-from gpucp.conformal.guarantee import Guarantee, count_unsupported
+from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported
 from gpucp.conformal.pipeline import FittedPipeline, Output
 from gpucp.conformal.response import Response
 from gpucp.designs.data import NodeData
+from gpucp.designs.folds import Fold
 from gpucp.designs.promise import Reach
 from gpucp.errors import InputError, name_some
 from gpucp.graph.graph import Graph, check_graph
@@ -31,6 +33,32 @@ class Answer:
     output: Output
     guarantee: Guarantee
     device: str
+    degrees: Array | None = None
+    # Ids by reason: those of `nodes` that the data cannot support, and the unlabelled nodes that are not in `nodes`.
+    unsupported: Mapping[str, Array] = field(default_factory=dict)
+    left_out: Mapping[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, data: NodeData, fold: Fold, output: Output, guarantee: Guarantee, left_out: Mapping[str, Array]
+    ) -> Answer:
+        nodes = data.node_ids.take(fold.nodes.values)
+        degrees = to_host(data.degrees.take(fold.nodes.values)) if data.has_degrees else None
+        return cls(
+            nodes, output, guarantee, data.device.name, degrees, by_first_reason(nodes, fold.unsupported), left_out
+        )
+
+    def require_nodes(self) -> Answer:
+        if len(self.nodes):
+            return self
+        others = "".join(
+            f"; {len(ids):,} lack it, but {why} ({name_some(ids, 3)})" for why, ids in self.left_out.items()
+        )
+        raise InputError(
+            f"there is nobody to predict: the target is known for every node that the design covers{others}. "
+            "Leave the target empty for the nodes to predict, or name new nodes with X=",
+            "X=",
+        )
 
 
 @stored("new nodes")
@@ -61,7 +89,7 @@ class NewNodes:
             self.guarantee, promise=promise.weakened() if self.fitted.features.are_approximate(nodes) else promise,
             n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold),
         )  # fmt: skip
-        return Answer(nodes, output, guarantee, device.name)
+        return Answer.of(data, fold, output, guarantee, {})
 
     def _bind(self, table: Table, graph: Graph | None, groups: Any) -> NodeData:
         if graph is None:

@@ -56,9 +56,9 @@ class ConformalClassifier(ConformalEstimator):
         if not isinstance(levels, tuple):
             included = included[:, :, 0]
         warnings = self._class_warnings(output, thresholds[~infinite.any(axis=1)], max(exact))
+        guarantee = replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings))
         return Sets(
-            answer.nodes, levels, replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings)),
-            int(infinite.any(axis=1).sum()), answer.device, self.classes_[view.likeliest], self.classes_,
+            replace(answer, guarantee=guarantee), levels, infinite, self.classes_[view.likeliest], self.classes_,
             included[:, :-1], p_values[:, :-1], included[:, -1] & self.has_unseen_,
         )  # fmt: skip
 

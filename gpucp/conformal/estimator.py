@@ -129,7 +129,7 @@ class ConformalEstimator(Params, ABC):
         if X is None and ids is None:
             if graph is not None or groups is not None:
                 raise InputError("graph and groups describe new nodes: name those with X or ids")
-            return self.answer_
+            return self.answer_.require_nodes()
         if self.new_nodes_ is None:
             raise InputError(
                 "this fit was stored by version 0.1.0, which kept no model: fit again to predict new nodes"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,18 +11,36 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
-from gpucp.conformal.guarantee import Guarantee, count_unsupported, scope_remarks
+from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported, left_out_remarks
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.response import model_response
+from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Folds
 from gpucp.designs.sample import Sample
-from gpucp.errors import name_some
+from gpucp.errors import InputError, name_some
 
 
 def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -> tuple[Answer, NewNodes]:
     """`pipeline` and `data` have been prepared."""
-    batch, host = sample.batch, get_device("cpu")
+    answer, new_nodes = _fit(pipeline, sample, data, streams)
+    # New nodes need other weights than the members do, and cannot have the members' ties or waves.
+    outward = sample.outward(data, may_drop=not pipeline.model.runs_users_code)
+    if outward is not None and _suits(pipeline, outward[0].batch, outward[1]):
+        _, new_nodes = _fit(pipeline, *outward, streams)
+    return answer, new_nodes
+
+
+def _suits(pipeline: Pipeline, batch: Batch, data: NodeData) -> bool:
+    try:
+        pipeline.check(batch, data)
+    except InputError:
+        return False
+    return True
+
+
+def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -> tuple[Answer, NewNodes]:
+    batch, host = sample.batch.beside(data), get_device("cpu")
     pipeline.check(batch, data)
     outside, split, level = pipeline.outside(data, batch, streams), pipeline.split(), float(max(pipeline.levels))
     folds = batch.folds(data, split.beside(len(outside)), streams)
@@ -38,18 +57,18 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
 
     encoder, trains = data.covariates.encoder, pipeline.model.trains
     within = ("group",) * (fitted.groups.count > 1) + ("class",) * bool(fitted.strata and fitted.strata.count > 1)
-    n_outside = np.count_nonzero(data.host_status == Status.UNLABELLED) - len(test)
+    left_out = _left_out(data, batch.left_out(data, sample.scope), test)
     borrowed = [f"Of the training nodes, {len(outside):,} are outside {sample.scope}."] * (len(outside) > 0)
     remarks = (*borrowed, *fitted.features.notes(), *fitted.scorer.notes(), *batch.remarks(data))
     assumed = dict.fromkeys([*sample.notes, *data.notes(), *data.absent_notes(batch.nodes.values)])
     guarantee = Guarantee(
         response.qualify(batch.promise(sample.scope)), within, len(train), len(calibration), len(test),
         tuple(encoder.names), (*screening.notes() * trains, *response.warnings),
-        (*remarks, *assumed, *_stranger_remarks(data), *scope_remarks(len(test), int(n_outside))),
+        (*remarks, *assumed, *_stranger_remarks(data), *left_out_remarks(left_out)),
         count_unsupported(folds.test),
     )  # fmt: skip
     # On the host, so that a fitted estimator loads anywhere.
-    answer = Answer(data.node_ids.take(test), host.move(fitted.predict(data, folds.test)), guarantee, data.device.name)
+    answer = Answer.of(data, folds.test, host.move(fitted.predict(data, folds.test)), guarantee, left_out)
 
     reach = batch.reach(data, pipeline.split(), sample.scope)
     # A member's network features count its ties among the others, and a new node's count one more member.
@@ -66,6 +85,13 @@ def with_outside(train: Fold, outside: Array) -> Fold:
         return train
     device = train.nodes.device
     return Fold(Ragged.single(device.xp.concatenate([train.nodes.values, device.asarray(outside)])))
+
+
+def _left_out(data: NodeData, reasons: Mapping[str, Array], test: Array) -> dict[str, Array]:
+    """The ids of the unlabelled nodes that are not predicted, by reason."""
+    missing = data.host_status == Status.UNLABELLED
+    missing[test] = False
+    return by_first_reason(data.node_ids.values, {reason: mask & missing for reason, mask in reasons.items()})
 
 
 def _on_host(folds: Folds) -> list[Array]:

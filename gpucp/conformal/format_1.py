@@ -12,7 +12,7 @@ from gpucp.backend.state import KINDS
 from gpucp.conformal.answer import Answer
 from gpucp.conformal.calibration import Calibration, Tests
 from gpucp.conformal.classifier import ConformalClassifier
-from gpucp.conformal.guarantee import Guarantee, scope_remarks
+from gpucp.conformal.guarantee import Guarantee
 from gpucp.conformal.interval_scores import Band
 from gpucp.conformal.pipeline import Output
 from gpucp.conformal.regressor import ConformalRegressor
@@ -99,5 +99,5 @@ def _guarantee(old: Record) -> Guarantee:
     return Guarantee(
         promise, ("group",) * old.grouped, old.n_train, old.n_calibration, old.n_predicted, old.covariates,
         tuple(Screening(dict.fromkeys(old.left_out, FOR_LABELLED)).notes()),
-        (*mixing, *scope_remarks(old.n_predicted, old.n_outside)),
+        (*mixing, *[f"The design says nothing of {old.n_outside:,} other unlabelled nodes."] * (old.n_outside > 0)),
     )  # fmt: skip

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from gpucp.backend import to_host
+from gpucp.backend import Array, to_host
 from gpucp.backend.state import stored
 from gpucp.conformal.strata import fewest_for
 from gpucp.designs.folds import Fold
@@ -44,11 +44,15 @@ class Guarantee:
         """Lines on whatever changes the promise."""
         reasons = dict(self.unsupported)
         if (rest := n_infinite - sum(reasons.values())) > 0:
-            groups = self._within([unit for unit in self.within if unit == "group"])
-            needed = f"at least {fewest_for(Fraction(str(max(levels)))):,} calibration nodes{groups}"
-            reasons[f"that takes {self.promise.remedy or needed}"] = rest
+            reasons[self.shortage(levels)] = rest
         infinite = [f"For {count:,} nodes nothing can be ruled out: {reason}." for reason, count in reasons.items()]
         return [*self.warnings, *infinite]
+
+    def shortage(self, levels: Sequence[float]) -> str:
+        """Why an interval is infinite where the design gave no reason."""
+        groups = self._within([unit for unit in self.within if unit == "group"])
+        needed = f"at least {fewest_for(Fraction(str(max(levels)))):,} calibration nodes{groups}"
+        return f"that takes {self.promise.remedy or needed}"
 
     def facts(self) -> list[str]:
         """Lines on what the fit used and what it left."""
@@ -60,18 +64,22 @@ class Guarantee:
         return f" in each {' and '.join(units)}" if units else ""
 
 
+def by_first_reason(values: Array, masks: Mapping[str, Array]) -> dict[str, Array]:
+    """On the host: each of the values that a mask picks, under the first such mask's reason."""
+    found, counted = {}, np.zeros(len(values), bool)
+    for reason, mask in masks.items():
+        if (own := to_host(mask) & ~counted).any():
+            found[reason] = values[own]
+        counted |= own
+    return found
+
+
 def count_unsupported(fold: Fold) -> dict[str, int]:
     """Each node counts under its first reason."""
-    counts, counted = {}, np.zeros(len(fold.nodes.values), bool)
-    for reason, mask in fold.unsupported.items():
-        if count := np.count_nonzero(to_host(mask) & ~counted):
-            counts[reason] = int(count)
-        counted |= to_host(mask)
-    return counts
+    return {
+        reason: len(nodes) for reason, nodes in by_first_reason(to_host(fold.nodes.values), fold.unsupported).items()
+    }
 
 
-def scope_remarks(n_predicted: int, n_outside: int) -> list[str]:
-    lines = [f"The design says nothing of {n_outside:,} other unlabelled nodes, which are left out."] * (n_outside > 0)
-    return lines + ["No node that the design covers has a missing target, so there is nothing to predict."] * (
-        not n_predicted
-    )
+def left_out_remarks(left_out: Mapping[str, Array]) -> list[str]:
+    return [f"Left out {len(ids):,} unlabelled nodes, as {why}: {name_some(ids)}." for why, ids in left_out.items()]

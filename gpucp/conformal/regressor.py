@@ -64,8 +64,7 @@ class ConformalRegressor(ConformalEstimator):
         lower, upper = (np.clip(limit, *self.bounds_) for limit in band.limits(thresholds))
         if not isinstance(levels, tuple):
             lower, upper = lower[:, 0], upper[:, 0]
-        n_infinite, prediction = int(np.isinf(thresholds).any(axis=1).sum()), np.clip(band.predictions(), *self.bounds_)
-        return Intervals(answer.nodes, levels, answer.guarantee, n_infinite, answer.device, prediction, lower, upper)
+        return Intervals(answer, levels, np.isinf(thresholds), np.clip(band.predictions(), *self.bounds_), lower, upper)
 
     def outcomes(self, output: Output, levels: Sequence[Fraction], y: Array) -> tuple[Array, Array]:
         xp, thresholds = device_of(y).xp, output.thresholds(levels)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import numpy as np
+
 from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Folds, Holdout, Split
+from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.promise import Promise, Reach
 
 
@@ -48,6 +51,18 @@ class Batch(ABC):
         drawn: Array = streams.generator("training nodes").choice(nodes, int(len(nodes) * share + 1e-6), replace=False)
         drawn.sort()
         return drawn
+
+    def beside(self, data: NodeData) -> Batch:
+        """For a batch of one: the batch as it stands beside the nodes that lack a label."""
+        return self
+
+    def left_out(self, data: NodeData, scope: str) -> dict[str, Array]:
+        """For a batch of one: why a node may be missing from the test fold, and a host mask of those it fits."""
+        return {f"{scope} says nothing of them": np.ones(data.n_nodes, bool)}
+
+    def inclusion(self, data: NodeData) -> Inclusion | None:
+        """How the sample stands for its population, if it does."""
+        return None
 
     def diagnostics(self, data: NodeData) -> dict[str, Array]:
         """Figures that a study keeps of each replicate, on the host."""

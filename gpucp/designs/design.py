@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gpucp.backend import Array, to_host
 from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
+from gpucp.designs.budget import Labelled
+from gpucp.designs.data import NodeData
 from gpucp.designs.sample import Sample
 from gpucp.errors import InputError, check_count, name_some
 from gpucp.graph.graph import Graph, check_graph
@@ -23,6 +25,11 @@ Sampler = Callable[[Streams, int], Batch]
 
 @dataclass(frozen=True, repr=False)
 class Design(ABC):
+    # False if whoever runs the design knows only the degrees, so that a fit gets no more of the graph.
+    sees_graph: ClassVar[bool] = True
+    # Whether a study judges its population estimates unasked.
+    estimates: ClassVar[bool] = False
+
     @abstractmethod
     def sampler(self, graph: Graph, streams: Streams) -> Sampler:
         """Check the design against a graph, and do the work that all replicates share."""
@@ -31,9 +38,17 @@ class Design(ABC):
     def scope(self, graph: Graph, streams: Streams) -> str:
         """Words for the sample that replicate 0 draws."""
 
+    def budgeted(self, graph: Graph, data: NodeData, labels: int, streams: Streams) -> Sampler:
+        """A sampler whose samples have this many labelled nodes, or as near as they come."""
+        draw = self.sampler(graph, streams)
+        return lambda streams, count: Labelled.among(draw(streams, count), data, labels, streams)
+
     def population(self, graph: Graph, table: Table) -> Graph:
         """The graph to sample from, beside a node table that may name more nodes."""
         return graph
+
+    def observe(self, data: NodeData) -> NodeData:
+        return data if self.sees_graph else replace(data, graph=None, reported_degrees=to_host(data.degrees))
 
     def sample(self, graph: Graph, random_state: int | None = None) -> Sample:
         """One sample. It is the first replicate of a study with the same random state."""
@@ -58,6 +73,9 @@ class Drawn(Sample):
     def beside(self, table: Table) -> Sample:
         population = self.design.population(self.graph, table)
         return self if population is self.graph else self.design.sample(population, self.random_state)
+
+    def bind(self, table: Table, classify: bool) -> NodeData:
+        return self.design.observe(super().bind(table, classify))
 
 
 def exactly_one(**given: Any) -> None:

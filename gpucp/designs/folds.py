@@ -60,6 +60,8 @@ class Split:
 
     train_share: float
     holdout: Holdout | None = None
+    # In place of the design's own choice: labelled nodes outside the sample, on which all designs are judged alike.
+    tests: Ragged | None = field(default=None, kw_only=True)
     # Lets members train beyond their share, where calibration does not need them.
     thrift: Thrift | None = None
     # The highest that the fit is for.

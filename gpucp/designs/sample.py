@@ -66,5 +66,9 @@ class Sample(Tabular):
         """The sample as it stands beside a node table, which may name more nodes."""
         return self
 
+    def outward(self, data: NodeData, may_drop: bool) -> tuple[Sample, NodeData] | None:
+        """The sample as it stands for its population, if `batch` does not. `may_drop` lets it have fewer covariates."""
+        return None
+
     def bind(self, table: Table, classify: bool) -> NodeData:
         return NodeData.bind(table.join(self.node_ids), self.device, self.graph, classify)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array
-from gpucp.errors import InputError
 from gpucp.plots.common import (
     LINEAR_SPAN,
     MISSED,
@@ -30,8 +29,6 @@ def plot_intervals(
     `truth` has a value, or NaN, for each node. An infinite limit runs off the axes.
     Of many nodes an evenly spaced thousand are drawn, and the legend's coverage still counts all.
     """
-    if not len(truth):
-        raise InputError("there are no intervals to plot")
     levels = np.array(named_levels)
     lower, upper = (limit.reshape(len(prediction), -1) for limit in (lower, upper))
     covered, known = (lower <= truth[:, None]) & (truth[:, None] <= upper), ~np.isnan(truth)

@@ -1,4 +1,4 @@
-"""A study's plots and tables as one HTML file that loads nothing else."""
+"""Plots and tables as one HTML file that loads nothing else."""
 
 from __future__ import annotations
 
@@ -6,14 +6,18 @@ import base64
 import io
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.resources import files
 from itertools import pairwise
 from typing import Any
 
 from gpucp import __version__
+from gpucp.backend import Array
+from gpucp.display import render_table
 from gpucp.io.files import PathLike
 from gpucp.io.output import check_output, write_atomically
+from gpucp.plots import surveys
 from gpucp.plots.common import PLAIN, require_extra
 from gpucp.plots.studies import bands_height, measure_name, plot_study, rows_height, wrap_label
 from gpucp.plots.tables import LABELS, PRINTED, Row, StudyTables, render_rows
@@ -30,23 +34,73 @@ def check_report_tools() -> None:
 
 
 def write_study_report(result: StudyTables, path: PathLike, title: str = "Coverage study") -> None:
-    check_report_tools()
-    check_output(path)
-    import jinja2
-
-    rows, by_wave = result.rows(), result.wave_rows()
-    with require_extra("matplotlib.style").context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    rows, by_degree, by_wave, estimates = (
+        result.rows(),
+        result.degree_rows(),
+        result.wave_rows(),
+        result.estimate_rows(),
+    )
+    with _drawing(path):
         overview = _overview(result)
-        bands = [_band_section(result, "degree", result.degree_rows())]
+        bands = [_band_section(result, "degree", by_degree)] if by_degree else []
         if _designs_with_bands(by_wave, "wave"):
             bands.append(_band_section(result, "wave", by_wave))
-    source = files("gpucp.plots").joinpath("report.html.jinja").read_text(encoding="utf-8")
-    page = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        title=title, run=result.footer(), version=__version__, overview=overview, bands=bands,
+    _write(
+        path, "study", title=title, about=f"For {result.about}", run=f"{result.footer()}; ", notes=result.notes,
+        verdicts=result.verdicts, overview=overview, bands=bands, estimates=estimates and _table(estimates),
         table=_table(rows, (*LABELS, *PRINTED)), measure=measure_name(rows),
         has={name: any(row.get(name, 0) > 0 for row in rows) for name in PRINTED},
     )  # fmt: skip
+
+
+def write_estimate_report(
+    course: surveys.Course, columns: Mapping[str, Array], statement: Sequence[str], notes: Sequence[str],
+    path: PathLike, title: str,
+) -> None:  # fmt: skip
+    recruiting, growth, survey = course.recruiting, [], {}
+
+    def drawn(draw: Any, *arguments: Any, width: float = PAGE_INCHES / 2) -> str:
+        ax = _figure(width, 3.8).subplots()
+        draw(ax, course, *arguments)
+        return _as_address(ax.figure)
+
+    with _drawing(path):
+        for column in course.shown:
+            name = f"The {course.measure(column)}"
+            growth.append((f"{name} as the sample grows", drawn(surveys.draw_growth, column)))
+            if recruiting:
+                growth.append((f"{name} by seed", drawn(surveys.draw_seeds, recruiting, column)))
+        if recruiting:
+            tables = {
+                "counts": [dict(recruiting.counts)], "seeds": surveys.seed_rows(course, recruiting),
+                "mixing": surveys.mixing_rows(course, recruiting), "distances": surveys.distance_rows(recruiting),
+            }  # fmt: skip
+            survey = {name: render_rows(rows, style="html") for name, rows in tables.items()}
+            survey["forest"] = drawn(surveys.draw_forest, recruiting, width=PAGE_INCHES)
+    table = render_table({name.replace("_", " "): values.tolist() for name, values in columns.items()}, "html")
+    _write(
+        path, "estimate", title=title, about=f"For {course.target} in {course.sample}", run="", notes=notes,
+        statement=statement, table=table, growth=growth, survey=survey,
+    )  # fmt: skip
+
+
+@contextmanager
+def _drawing(path: PathLike) -> Iterator[None]:
+    check_report_tools()
+    check_output(path)
+    with require_extra("matplotlib.style").context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def _write(path: PathLike, template: str, **parts: Any) -> None:
+    import jinja2
+
+    def source(name: str) -> str:
+        return files("gpucp.plots").joinpath(name).read_text(encoding="utf-8")
+
+    pages = jinja2.Environment(loader=jinja2.FunctionLoader(source), autoescape=True, undefined=jinja2.StrictUndefined)
+    page = pages.get_template(f"{template}.html.jinja").render(version=__version__, **parts)
     write_atomically(path, lambda draft: draft.write_text(page, encoding="utf-8", errors="replace"))
 
 

@@ -27,7 +27,7 @@ from gpucp.plots.tables import LABELS, Row, StudyTables
 
 LABEL_COLUMNS, LEGEND_COLUMNS, LABEL_CHARACTERS = 40, 64, 120
 ROW_GAP = 0.7  # in lines
-ERROR_BAR_SES = 2
+ERROR_BAR_SES, VISIBLY_APART = 2, 0.002
 MARKERS = "osD^vP*"
 
 
@@ -43,7 +43,8 @@ def plot_study(result: StudyTables, kind: str = "coverage", ax: Any = None) -> A
         return ax
     rows = result.degree_rows() if kind == "degree" else result.wave_rows()
     if not rows:
-        raise InputError('kind="wave" needs a design with waves, and a walk has none')
+        needed = "a design with waves, and a walk has none" if kind == "wave" else "a survey that was read with degree="
+        raise InputError(f'kind="{kind}" needs {needed}')
     ax = own_axes(ax, bands_height(result.rows()))
     _draw_bands(ax, rows, kind)
     return ax
@@ -133,6 +134,11 @@ def _draw_coverage(ax: Any, rows: Sequence[Row], y: Array) -> None:
         _column(rows, "coverage"), y, xerr=_error_bars(rows), fmt="o", color="C0", markersize=5, capsize=3,
         label=f"coverage ± {ERROR_BAR_SES} s.e.",
     )  # fmt: skip
+    finite, misses = _column(rows, "finite_coverage"), _column(rows, "misses_level") > 0
+    if (apart := abs(finite - _column(rows, "coverage")) > VISIBLY_APART).any():
+        ax.plot(finite[apart], y[apart], "o", color="C0", markerfacecolor="none", markersize=5, label="of finite")
+    if misses.any():
+        ax.plot(finite[misses], y[misses], "X", color=MISSED, markersize=9, zorder=3, label="misses its level")
     if not np.isnan(expected := _column(rows, "expected_coverage")).all():
         ax.plot(expected, y, "|", color="C1", markersize=14, markeredgewidth=1.5, label="expected")
     # Without a least span, a difference in the fourth decimal would fill the axes.

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal
 
 from tqdm import tqdm
 
@@ -13,11 +14,14 @@ from gpucp.backend.streams import Streams
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.designs.design import Design
-from gpucp.designs.folds import Holdout
+from gpucp.designs.estimation import target_name
+from gpucp.designs.folds import Holdout, check_share
+from gpucp.designs.survey import Survey
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph, check_graph
 from gpucp.studies.chunks import run_in_chunks
-from gpucp.studies.replicates import Inputs, Records, Subject
+from gpucp.studies.estimates import ESTIMATE_LEVEL
+from gpucp.studies.replicates import Inputs, Records, Replicates, Subject
 from gpucp.studies.summary import Arm, StudyResult
 
 __all__ = ["StudyResult", "study"]
@@ -27,7 +31,8 @@ PROGRESS_AFTER_SECONDS = 2
 
 
 def study(
-    graph: Graph, X: Any, y: Any, design: Any, regressor: Any = None, replicates: int = 1000, *,
+    graph: Graph | Survey, X: Any, y: Any, design: Any = None, regressor: Any = None, replicates: int = 1000, *,
+    labels: int | None = None, estimate: bool | float | None = None,
     test_size: int | float | None = None, ids: Any = None, features: Any = None, random_state: int | None = None,
     progress: bool = True, client: Any = None,
 ) -> StudyResult:  # fmt: skip
@@ -36,19 +41,33 @@ def study(
     `design` and `regressor` (or classifier) may each be one, a list or a dict by name; every pair is
     studied, and the estimators see the same samples. X, y, `ids` and `features` are as in `fit`.
 
+    With `labels`, every design gets that many, whatever its own size or length, and is judged on all the nodes
+    that are left. `estimate` is True or a level, to judge population estimates too, as `RespondentDriven` does unasked.
+    A survey in the graph's place takes no design: its known answers are hidden in turn and checked.
+
     `test_size` is how many labelled members each replicate hides: a share (a third by default), or a
-    count, which is capped at half of them. A walk is tested on that count of uniformly drawn nodes,
-    and otherwise on 500. `random_state` defaults to the first estimator's. With a Dask `client` the
-    replicates run on its cluster, with the same result.
+    count, of which the notes say where it was over half of them and so cut. Nodes outside the sample are tested
+    by that count of uniform draws, and otherwise by 500. `random_state` defaults to the first estimator's.
+    With a Dask `client` the replicates run on its cluster, with the same result.
     """
     started = time.perf_counter()
     replicates = check_count("replicates", replicates, 1, MAX_REPLICATES)
-    designs = _named("design", design, Design, repr)
+    if isinstance(graph, Survey):
+        if regressor is None and design is not None and not isinstance(design, Design):
+            design, regressor = None, design
+        _refuse_beside_survey(design=design, labels=labels, estimate=estimate or None, client=client)
+        designs: list[tuple[str, Any]] = [(graph.scope, graph)]
+        population = None
+    else:
+        designs, population = _named("design", design, Design, repr), check_graph(graph)
+    holdout, count = Holdout.of(test_size), int(test_size) if isinstance(test_size, Integral) else None
+    if labels is not None and check_count("labels", labels, 2) and test_size is not None and count is None:
+        raise InputError("test_size must be a count beside labels, as no member is hidden", "test_size", "labels")
     regressor = ConformalRegressor() if regressor is None else regressor
     named = _named("regressor", regressor, ConformalEstimator, _model_name, lambda each: each.pipeline().score.label)
     estimators = [estimator for _, estimator in named]
     streams = Streams.of(estimators[0].random_state if random_state is None else random_state)
-    inputs = Inputs(check_graph(graph), X, y, ids, features, estimators, Holdout.of(test_size), streams)
+    inputs = Inputs(population, X, y, ids, features, estimators, holdout, streams, labels, _estimate_level(estimate))
     # Every design is checked before the first one runs.
     runners = inputs.prepare([each for _, each in designs])
 
@@ -56,14 +75,14 @@ def study(
     with tqdm(total=total, unit=" replicates", delay=PROGRESS_AFTER_SECONDS, disable=not progress, leave=False) as bar:
         if client is None:
             results = [run_in_chunks(runner, 0, replicates, bar.update) for runner in runners]
-            device = graph.device.name
+            device = runners[0].device.name
         else:
             from gpucp.studies.cluster import run_on_cluster
 
             results, device = run_on_cluster(client, inputs, [each for _, each in designs], replicates, bar.update)
 
     arms = [
-        _arm(design_name, model_name, subject, records)
+        _arm(design_name, model_name, subject, runner, records, count)
         for (design_name, _), runner, of_design in zip(designs, runners, results, strict=True)
         for (model_name, _), subject, records in zip(named, runner.subjects, of_design, strict=True)
     ]
@@ -71,13 +90,43 @@ def study(
         if not arm.records["test_size"].any():
             cause = "leaves no labelled node to test" if arm.records["sample_size"].any() else "is empty"
             raise InputError(f"the sample of {arm.design} {cause} in every replicate")
-    return StudyResult(arms, device, streams.state, time.perf_counter() - started)
+    about = f"{target_name(runners[0].subjects[0].data)} in {_data_name(graph)}"
+    return StudyResult(arms, device, streams.state, time.perf_counter() - started, about, labels)
 
 
-def _arm(design: str, model: str, subject: Subject, records: Records) -> Arm:
+def _refuse_beside_survey(**given: Any) -> None:
+    if name := next((name for name, value in given.items() if value is not None), None):
+        raise InputError(f"{name} needs a graph to sample from; a survey's study only rechecks its answers", name)
+
+
+def _estimate_level(estimate: Any) -> float | Literal[False] | None:
+    if estimate is None or isinstance(estimate, bool):
+        return estimate and ESTIMATE_LEVEL
+    return check_share("estimate", estimate)
+
+
+def _data_name(source: Graph | Survey) -> str:
+    if isinstance(source, Survey):
+        return f"a survey of {len(source.recruited.nodes.values):,} respondents"
+    return f"a graph of {source.n_nodes:,} nodes and {source.n_edges:,} edges"
+
+
+def _arm(design: str, model: str, subject: Subject, runner: Replicates, records: Records, tests: int | None) -> Arm:
     levels, classes = [float(level) for level in subject.pipeline.levels], subject.data.classes
-    labels = [] if classes is None else classes.tolist()
-    return Arm(design, model, subject.pipeline.score.label, levels, records, labels, subject.notes)
+    notes, labels = list(subject.notes), runner.inputs.labels
+    if tests is not None and (cut := records["test_size"][records["test_size"] < tests]).size:
+        notes.append(
+            f"{design}: {tests:,} test nodes were asked for, but {len(cut):,} replicates have fewer, {cut.mean():,.0f} "
+            "on average. A sample hides at most half of its labelled members."
+        )
+    if labels is not None:
+        records = records | {"labels": records["train_size"] + records["calibration_size"]}
+    if runner.estimate and "estimate_error" not in records:
+        notes.append(f"{design} says nothing of the population, so it has no estimate.")
+    return Arm(
+        design, model, subject.pipeline.score.label, levels, records, [] if classes is None else classes.tolist(),
+        notes, runner.has_degrees,
+    )  # fmt: skip
 
 
 def _named(

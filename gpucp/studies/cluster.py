@@ -14,6 +14,7 @@ from typing import Any
 from gpucp.backend import divide_up
 from gpucp.designs.design import Design
 from gpucp.errors import DeviceError, InputError
+from gpucp.graph.graph import check_graph
 from gpucp.studies.chunks import join_parts, run_in_chunks
 from gpucp.studies.replicates import Inputs, Records, Replicates
 
@@ -49,7 +50,7 @@ class StudyInputs(distributed.WorkerPlugin):
         with self.lock:
             self._stop_if_abandoned()
             if not self.runners:
-                inputs = replace(self.inputs, graph=self.inputs.graph.to("auto"))
+                inputs = replace(self.inputs, graph=check_graph(self.inputs.graph).to("auto"))
                 self.runners = inputs.prepare(self.designs)
             runner = self.runners[design]
             return run_in_chunks(runner, first, count, self._stop_if_abandoned), runner.device.name

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,14 +18,17 @@ from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.quantiles import medians
 from gpucp.designs.batch import Batch
+from gpucp.designs.budget import draw_left
 from gpucp.designs.data import NodeData, Status
-from gpucp.designs.design import Design
-from gpucp.designs.folds import Folds, Holdout
-from gpucp.graph.graph import Graph
+from gpucp.designs.design import Design, Sampler
+from gpucp.designs.folds import Folds, Holdout, Split
+from gpucp.designs.survey import Survey
+from gpucp.errors import InputError
+from gpucp.graph.graph import Graph, check_graph
+from gpucp.plots.tables import degree_bands
+from gpucp.studies.estimates import ESTIMATE_LEVEL, estimation_bytes, judge_estimates
 from gpucp.tables.join import NodeTable, Table
 
-# Band i holds degrees from 4^i to 4^(i + 1) - 1, and band 0 also holds degree 0.
-DEGREE_BAND_BASE = 4
 # The last axis of a tally.
 TESTS, COVERED, INFINITE, WIDTH_SUM = range(4)
 BYTES_PER_ROW = 48
@@ -37,7 +41,8 @@ Records = dict[str, Array]
 class Inputs:
     """All that a study is given, except its designs. A worker rebuilds everything else from this."""
 
-    graph: Graph
+    # None for a survey.
+    graph: Graph | None
     X: Any
     y: Any
     ids: Any
@@ -45,21 +50,42 @@ class Inputs:
     estimators: Sequence[ConformalEstimator]
     holdout: Holdout
     streams: Streams
+    # The budget of every design.
+    labels: int | None = None
+    # The level at which population estimates are judged. None leaves it to the design whether they are.
+    estimate: float | Literal[False] | None = None
 
-    def prepare(self, designs: Sequence[Design]) -> list[Replicates]:
+    def prepare(self, designs: Sequence[Design | Survey]) -> list[Replicates]:
         """A runner for each design. The table is joined once to each graph that they sample from."""
         table, prepared, runners = Table.of(self.X, self.y, self.ids, self.features), {}, []
         for design in designs:
-            graph = design.population(self.graph, table)
-            if graph not in prepared:
-                prepared[graph] = self._subjects(graph, table.join(graph.node_ids))
-            runners.append(Replicates(self, graph, prepared[graph], design))
+            if isinstance(design, Survey):
+                subjects = self._subjects(partial(design.bind, table))
+                runners.append(Replicates(self, subjects, design.repeated(), design.recruited.degrees, None))
+                continue
+            graph = design.population(check_graph(self.graph), table)
+            if (view := (graph, design.sees_graph)) not in prepared:
+                prepared[view] = self._subjects(partial(_observed, design, graph, table.join(graph.node_ids)))
+            draw = self._sampler(design, graph, prepared[view][0].data)
+            level = ESTIMATE_LEVEL * design.estimates if self.estimate is None else self.estimate
+            runners.append(Replicates(self, prepared[view], draw, graph.degrees, level or None))
         return runners
 
-    def _subjects(self, graph: Graph, table: NodeTable) -> list[Subject]:
-        kinds = {each.classifies for each in self.estimators}
-        bound = {classify: NodeData.bind(table, graph.device, graph, classify) for classify in kinds}
+    def _sampler(self, design: Design, graph: Graph, data: NodeData) -> Sampler:
+        if self.labels is None:
+            return design.sampler(graph, self.streams)
+        if self.labels >= len(data.labelled):
+            known = f"only {len(data.labelled):,} nodes have a target, and some must be left to test on"
+            raise InputError(f"labels is {self.labels:,}, but {known}", "labels")
+        return design.budgeted(graph, data, self.labels, self.streams)
+
+    def _subjects(self, bind: Callable[[bool], NodeData]) -> list[Subject]:
+        bound = {classify: bind(classify) for classify in {each.classifies for each in self.estimators}}
         return [Subject.of(each, bound[each.classifies]) for each in self.estimators]
+
+
+def _observed(design: Design, graph: Graph, table: NodeTable, classify: bool) -> NodeData:
+    return design.observe(NodeData.bind(table, graph.device, graph, classify))
 
 
 @dataclass(frozen=True)
@@ -87,16 +113,19 @@ class Subject:
 class Replicates:
     """Runs any range of a design's replicates. A replicate's records depend on its number alone."""
 
-    def __init__(self, inputs: Inputs, graph: Graph, subjects: Sequence[Subject], design: Design) -> None:
-        self.inputs, self.graph, self.subjects, self.device = inputs, graph, subjects, graph.device
-        self.draw = design.sampler(graph, inputs.streams)
+    def __init__(
+        self, inputs: Inputs, subjects: Sequence[Subject], draw: Sampler, degrees: Array, estimate: float | None
+    ) -> None:
+        self.inputs, self.subjects, self.draw, self.device = inputs, subjects, draw, subjects[0].data.device
+        self.estimate = estimate
         first = self.draw(inputs.streams, 1)
         for subject in subjects:
             subject.pipeline.check(first, subject.data)
         self.bytes_per_replicate = self._memory(first)
         self.calls_users_code = any(subject.pipeline.model.runs_users_code for subject in subjects)
-        starts = DEGREE_BAND_BASE ** np.arange(1, 16)
-        self.degree_cuts = self.device.asarray(starts[starts <= graph.max_degree], np.int64)
+        bands = degree_bands(np.nan_to_num(to_host(degrees)))
+        self.degree_bands, self.n_degree_bands = self.device.asarray(bands, np.int32), int(bands.max()) + 1
+        self.has_degrees = not np.isnan(to_host(degrees)).all()
 
     def run(self, first: int, count: int) -> list[Records]:
         """The records of each estimator."""
@@ -104,11 +133,26 @@ class Replicates:
         batch = self.draw(streams, count)
         self.bytes_per_replicate = max(self._memory(batch) // count + 1, self.bytes_per_replicate // 2)
         sizes, diagnostics = {"sample_size": to_host(batch.nodes.sizes)}, batch.diagnostics(self.subjects[0].data)
-        return [sizes | self._records(subject, batch, streams, shared) | diagnostics for subject in self.subjects]
+        targets = {subject.estimator.classifies: subject.data for subject in self.subjects}
+        estimates = {kind: judge_estimates(batch, data, self.estimate, streams) for kind, data in targets.items()}
+        return [
+            sizes
+            | self._records(subject, batch, streams, shared)
+            | diagnostics
+            | estimates[subject.estimator.classifies]
+            for subject in self.subjects
+        ]
+
+    def _split(self, subject: Subject, batch: Batch, streams: Streams) -> Split:
+        holdout = self.inputs.holdout
+        if self.inputs.labels is None:
+            return subject.pipeline.split(holdout)
+        tests = draw_left(batch.nodes, subject.data, holdout.walk_tests, streams)
+        return replace(subject.pipeline.split(replace(holdout, share=0, most=0)), tests=tests)
 
     def _records(self, subject: Subject, batch: Batch, streams: Streams, shared: dict[Any, Any]) -> Records:
         pipeline, data, on_device = subject.pipeline, subject.data, self.device.asarray
-        folds = batch.folds(data, pipeline.split(self.inputs.holdout), streams)
+        folds = batch.folds(data, self._split(subject, batch, streams), streams)
         fitted, test = pipeline.fit(data, batch, folds, streams, shared), folds.test.nodes
         y = data.y.take(test.values)
         covered, widths = subject.estimator.outcomes(fitted.predict(data, folds.test), pipeline.levels, y)
@@ -121,8 +165,7 @@ class Replicates:
 
         records = _fold_sizes(folds)
         records["median_width"] = np.stack([to_host(medians(widths)) for _, widths in by_level], axis=1)
-        bands = self.device.xp.searchsorted(self.degree_cuts, self.graph.degrees.take(test.values), "right")
-        records["by_degree"] = tallies(bands, len(self.degree_cuts) + 1)
+        records["by_degree"] = tallies(self.degree_bands.take(test.values), self.n_degree_bands)
         if (waves := folds.test.waves) is not None:
             records["by_wave"] = tallies(waves, int(waves.max()) + 1 if len(waves) else 1)
         if data.n_classes:
@@ -132,6 +175,7 @@ class Replicates:
         if (
             folds.calibration.weights is None
             and batch.members is not None
+            and not folds.test.unsupported
             and len(fitted.calibration.scores) == len(test)
         ):
             records["expected_coverage"] = _expected_coverage(records["calibration_size"], pipeline.levels)
@@ -140,7 +184,12 @@ class Replicates:
     def _memory(self, batch: Batch) -> int:
         """About the most bytes that one estimator holds at once for this batch."""
         rows = batch.most_rows(self.inputs.holdout)
-        return 1 + max(rows * BYTES_PER_ROW + each.pipeline.memory(each.data, batch, rows) for each in self.subjects)
+        return 1 + max(
+            rows * BYTES_PER_ROW
+            + each.pipeline.memory(each.data, batch, rows)
+            + (estimation_bytes(batch, each.data) if self.estimate else 0)
+            for each in self.subjects
+        )
 
 
 def join_records(parts: Sequence[Records]) -> Records:

@@ -12,8 +12,10 @@ import numpy as np
 
 from gpucp.backend import Array
 from gpucp.plots.studies import plot_study
-from gpucp.plots.tables import LABELS, PRINTED, Row, render_rows
-from gpucp.studies.replicates import COVERED, DEGREE_BAND_BASE, INFINITE, TESTS, WIDTH_SUM, Records
+from gpucp.plots.tables import LABELS, PRINTED, Row, degree_band, render_rows
+from gpucp.studies.choice import MISS_SES, choose, verdicts
+from gpucp.studies.estimates import ESTIMATE_COLUMNS, summarise_estimates
+from gpucp.studies.replicates import COVERED, INFINITE, TESTS, WIDTH_SUM, Records
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Arm:
     classes: Sequence[Any] = ()
     # What preparing the data left out or found, a line each.
     notes: Sequence[str] = ()
+    has_degrees: bool = True
 
     def by_level(self) -> Iterator[tuple[int, Row]]:
         for index, level in enumerate(self.levels):
@@ -44,6 +47,7 @@ class Arm:
             "mean_finite_width": _ratio(totals[:, WIDTH_SUM], totals[:, TESTS] - totals[:, INFINITE]),
             "infinite_share": _ratio(totals[:, INFINITE], totals[:, TESTS]),
             **self._set_measures(totals, level),
+            **({"served_share": 1 - _ratio(totals[:, INFINITE], totals[:, TESTS])} if "labels" in records else {}),
             **{name: values for name, values in records.items() if values.ndim == 1},
         }
 
@@ -61,9 +65,16 @@ class Arm:
         for name, values in each.items():
             row[name] = _typical(values, np.median if name in ("median_width", "r_hat") else np.mean)
         # Pooled, since a replicate with few finite intervals says little about them.
-        totals = self.records["by_degree"][:, level].sum(axis=(0, 1))
-        row["finite_coverage"] = float(_ratio(totals[COVERED] - totals[INFINITE], totals[TESTS] - totals[INFINITE]))
+        totals = self.records["by_degree"][:, level].sum(axis=1)
+        finite, error = _clustered(*(totals[:, kind] - totals[:, INFINITE] for kind in (COVERED, TESTS)))
+        row |= {"finite_coverage": finite, "finite_coverage_se": error}
+        row["misses_level"] = bool(finite + MISS_SES * error < self.levels[level])
+        worst = max(self.estimates(), key=lambda each: abs(each["estimate_bias"]), default={})
+        row |= {name: value for name, value in worst.items() if name in ESTIMATE_COLUMNS}
         return row | {"replicates": len(tested), "empty_replicates": int((~tested).sum())}
+
+    def estimates(self) -> list[Row]:
+        return summarise_estimates(self.records, self.classes)
 
     def _set_measures(self, totals: Array, level: int) -> Records:
         if not len(self.classes):
@@ -74,7 +85,7 @@ class Arm:
         }
 
     def band_label(self, kind: str, band: int) -> Any:
-        return _degree_band(band) if kind == "degree" else self.classes[band] if kind == "class" else band
+        return degree_band(band) if kind == "degree" else self.classes[band] if kind == "class" else band
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,18 +101,36 @@ class StudyResult:
     device: str
     random_state: int
     seconds: float
+    # Words for the target and the data.
+    about: str = ""
+    labels: int | None = None
 
     def rows(self) -> list[Row]:
         return [labels | arm.summary(level) for arm in self.arms for level, labels in arm.by_level()]
 
     def degree_rows(self) -> list[Row]:
-        return self._band_rows("by_degree", "degree")
+        return self._band_rows("by_degree", "degree") if self.arms[0].has_degrees else []
 
     def wave_rows(self) -> list[Row]:
         return self._band_rows("by_wave", "wave")
 
     def class_rows(self) -> list[Row]:
         return self._band_rows("by_class", "class")
+
+    def estimate_rows(self) -> list[Row]:
+        # Estimators share their samples, and so their estimates.
+        arms = {(arm.design, bool(arm.classes)): arm for arm in self.arms}
+        return [{"design": arm.design} | row for arm in arms.values() for row in arm.estimates()]
+
+    @property
+    def choice(self) -> Row | None:
+        """With a budget of labels and several rows at the first level: the one to take, if any keeps its level."""
+        return choose(self.rows()) if self.labels else None
+
+    @property
+    def verdicts(self) -> list[str]:
+        """Which rows miss their level, and with a budget of labels, which to choose."""
+        return verdicts(self.rows(), self.labels)
 
     @property
     def notes(self) -> list[str]:
@@ -124,6 +153,10 @@ class StudyResult:
     def by_class(self) -> Any:
         """Coverage and set size by the test nodes' true class."""
         return _frame(self.class_rows())
+
+    def estimates(self) -> Any:
+        """How the population estimates did, for each design and class."""
+        return _frame(self.estimate_rows())
 
     def by_replicate(self) -> Any:
         import pandas as pd
@@ -155,14 +188,21 @@ class StudyResult:
 
     def footer(self) -> str:
         count = len(self.arms[0].records["test_size"])
-        return f"{count:,} replicates a row on {self.device} in {self.seconds:.1f} s, random state {self.random_state}"
+        budget = f", with {self.labels:,} labels each," if self.labels else ""
+        work = f"{count:,} replicates a row{budget}"
+        return f"{work} on {self.device} in {self.seconds:.1f} s, random state {self.random_state}"
 
     def __repr__(self) -> str:
-        return "\n".join([render_rows(self.rows(), (*LABELS, *PRINTED)), *self.notes, self.footer()])
+        tables = [render_rows(rows, names) for rows, names in self._printed()]
+        return "\n".join(["\n\n".join(tables), *self.notes, *self.verdicts, self.footer()])
 
     def _repr_html_(self) -> str:
-        lines = "".join(f"<p>{escape(line)}</p>" for line in (*self.notes, self.footer()))
-        return render_rows(self.rows(), (*LABELS, *PRINTED), "html") + lines
+        lines = "".join(f"<p>{escape(line)}</p>" for line in (*self.notes, *self.verdicts, self.footer()))
+        return "".join(render_rows(rows, names, "html") for rows, names in self._printed()) + lines
+
+    def _printed(self) -> list[tuple[list[Row], Sequence[str] | None]]:
+        estimates = self.estimate_rows()
+        return [(self.rows(), (*LABELS, *PRINTED)), *[(estimates, None)] * bool(estimates)]
 
     def _band_rows(self, record: str, column: str) -> list[Row]:
         return [
@@ -176,21 +216,21 @@ class StudyResult:
 
 
 def _pooled(tally: Array) -> Row:
-    """A replicate's test nodes share a threshold, so the standard error treats replicates as clusters."""
-    total = tally.sum(axis=0)
-    coverage, clusters = total[COVERED] / total[TESTS], int((tally[:, TESTS] > 0).sum())
-    spread = ((tally[:, COVERED] - coverage * tally[:, TESTS]) ** 2).sum()
+    total, (coverage, error) = tally.sum(axis=0), _clustered(tally[:, COVERED], tally[:, TESTS])
     return {
-        "coverage": float(coverage),
-        "coverage_se": float(np.sqrt(spread * clusters / (clusters - 1)) / total[TESTS]) if clusters > 1 else np.nan,
+        "coverage": coverage,
+        "coverage_se": error,
         "mean_finite_width": float(_ratio(total[WIDTH_SUM], total[TESTS] - total[INFINITE])),
         "infinite_share": float(total[INFINITE] / total[TESTS]),
         "tests": int(total[TESTS]),
     }
 
 
-def _degree_band(band: int) -> str:
-    return f"{DEGREE_BAND_BASE**band if band else 0}-{DEGREE_BAND_BASE ** (band + 1) - 1}"
+def _clustered(covered: Array, tests: Array) -> tuple[float, float]:
+    """A replicate's test nodes share a threshold, so the standard error treats replicates as clusters."""
+    coverage, clusters = float(_ratio(covered.sum(), tests.sum())), int((tests > 0).sum())
+    spread = ((covered - coverage * tests) ** 2).sum()
+    return coverage, float(np.sqrt(spread * clusters / (clusters - 1)) / tests.sum()) if clusters > 1 else np.nan
 
 
 def _ratio(part: Array, whole: Array) -> Array:

@@ -181,6 +181,8 @@ class NodeTable:
 
 def values_for(nodes: Array, values: Any, argument: str, classify: bool = False) -> Values:
     """Values for some sorted ids: from a dict or a Series by id, and from anything else in their order."""
+    if hasattr(values, "columns"):
+        raise InputError(f"{argument} must be one column, and not a table: pass table.set_index(ID)[COLUMN]")
     index = index_of(values)
     if index is not None and not (len(index) == len(nodes) and RowIds.of_index(argument, index).ids is None):
         if values.name is not None and index.name is None and not np.array_equal(index, nodes):

@@ -26,3 +26,14 @@ KERNEL(keyed_uniforms, const i64* offsets, const i32* nodes, u64 seed, i64 first
     for (i64 item : team.range(segment(offsets, replicate))) uniforms[item] = stream.uniform(nodes[item]);
   }
 }
+
+// The sum of each column over each segment. A squad takes each sum, so its rounding does not follow the batch.
+KERNEL(sum_segments, const i64* offsets, i64 n_segments, const f64* values, i64 width, f64* sums) {
+  for (i64 task : team.tasks())
+    for (i64 cell : team.by_squad(team.share(task, n_segments * width))) {
+      f64 sum = 0;
+      for (i64 item : Squad::range(segment(offsets, cell / width))) sum += values[item * width + cell % width];
+      sum = Squad::sum(sum);
+      if (Squad::leader()) sums[cell] = sum;
+    }
+}

@@ -33,7 +33,8 @@ def test_network_features_from_ties_are_those_of_the_subgraph(device, directed, 
     g, _, X, y = network()
     graph, X[::7, 0] = gpucp.Graph.from_edges(*np.array(g.edges).T, directed=directed), np.nan
     fit = gpucp.ConformalRegressor("linear", degree=True, embedding=2, neighbor_covariates=True, neighbor_labels=True)
-    fit.fit(gpucp.Uniform(140).sample(graph, 0), as_given(X), hide(y))
+    sample = gpucp.Uniform(140).sample(graph, 0)
+    fit.fit(sample, as_given(X), np.where(np.isin(graph.ids, sample.nodes), hide(y), y))
     again = fit.predict_interval(X=as_given(X[fit.nodes_]), ids=fit.nodes_, graph=graph)
     assert_close(again.to_frame(), fit.predict_interval().to_frame(), 0.01 if directed else 1e-6)  # an iterative solver
     assert "about 90%" in again.guarantee

@@ -220,7 +220,8 @@ def test_a_covariate_missing_mostly_for_the_unlabelled_is_not_used(missing_if_un
 def test_no_labels_is_an_error_and_all_labels_is_explained():
     with pytest.raises(gpucp.InputError, match="missing for every node"):
         given_zero([np.nan] * 3)
-    assert "nothing to predict" in given_zero([1, 2, 3]).details[-1]
+    with pytest.raises(gpucp.InputError, match="nobody to predict"):
+        given_zero([1, 2, 3])
 
 
 def test_a_second_fit_on_one_sample_builds_its_own_features(device):

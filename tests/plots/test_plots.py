@@ -48,8 +48,11 @@ def ax():
 def intervals_of(network, design, levels, hidden_share=0.5):
     graph, X, y = network
     hidden = np.where(np.random.default_rng(1).random(len(y)) < hidden_share, np.nan, y)
-    regressor = gpucp.ConformalRegressor(confidence_level=levels, score="log", random_state=0)
-    intervals = regressor.fit(design.sample(graph, 0), X, hidden).predict_interval()
+    regressor, sample = (
+        gpucp.ConformalRegressor(confidence_level=levels, score="log", random_state=0),
+        design.sample(graph, 0),
+    )
+    intervals = regressor.fit(sample, X[sample.nodes], hidden[sample.nodes], ids=sample.nodes).predict_interval()
     return intervals, y[intervals.nodes]
 
 
@@ -147,7 +150,6 @@ def test_bad_input_is_named(network, result, ax):
         (lambda: replace(result, arms=result.arms[2:4]).plot("wave", ax), "a walk has none"),
         (lambda: intervals.plot(truth[1:], ax), "truth must have a value for each"),
         (lambda: intervals.plot(["a"] * len(truth), ax), "truth must be numeric"),
-        (lambda: replace(intervals, nodes=intervals.nodes[:0]).plot(ax=ax), "no intervals"),
     ]:
         with pytest.raises(gpucp.InputError, match=message):
             call()
