@@ -19,6 +19,8 @@ from gpucp.errors import InputError
 
 Column: TypeAlias = Any  # a pyarrow.Array or ChunkedArray
 
+ROWS_FOR_ONE_TABLE = 1 << 18
+
 
 def is_text(column: Column) -> bool:
     return bool(column.type in (pa.string(), pa.large_string(), pa.string_view()))
@@ -91,6 +93,26 @@ def matches(column: Column, pattern: str) -> Array:
 
 def is_in(column: Column, texts: Sequence[str]) -> Array:
     return to_numpy(pc.is_in(column, value_set=from_texts(texts)))
+
+
+def distinct_texts(column: Column) -> tuple[Column, Array]:
+    """The distinct texts of a `plain` column without empty cells, in any order, and each row's position among them.
+
+    One hash table for millions of texts misses the cache at every row. Equal texts have equal sums of bytes, so the
+    rows with each sum get a small table of their own.
+    """
+    if len(column) < ROWS_FOR_ONE_TABLE:
+        hashed = column.dictionary_encode()
+        return hashed.dictionary, to_numpy(hashed.indices)
+    _, offsets, data = column.buffers()
+    bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
+    sums = np.add.reduceat(np.frombuffer(data, np.uint8, bounds[-1]), bounds[:-1], dtype=np.uint8)
+    found, codes = [], np.empty(len(column), np.int32)
+    for rows in np.split(np.argsort(sums, kind="stable"), np.cumsum(np.bincount(sums))[:-1]):
+        hashed = column.take(from_numbers(rows)).dictionary_encode()
+        codes[rows] = to_numpy(hashed.indices) + sum(map(len, found))
+        found.append(hashed.dictionary)
+    return pa.concat_arrays(found), codes
 
 
 def from_values(values: Array) -> Column:

@@ -44,13 +44,10 @@ def tidy(column: Column) -> Column:
 
 def id_text(column: Column) -> Column:
     """Tidy ids. Among numbers, every spelling of "missing" is null; among names, "Nan" is a name."""
-    if _cast(column, pa.int64()) is not None:
+    if _cast(column, pa.int64()) is not None or not all_match(column, f"{NUMBER}|{MISSING_AMONG_VALUES}"):
         return column
-    distinct = pc.unique(column).drop_null()
-    missing = arrow.matches(distinct, MISSING_AMONG_VALUES)
-    if 0 < missing.sum() < len(missing) and (missing | arrow.matches(distinct, NUMBER)).all():
-        return arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
-    return column
+    numbers = arrow.without(column, arrow.matches(column, MISSING_AMONG_VALUES))
+    return column if numbers.null_count == len(column) else numbers
 
 
 def typed(column: Column, decimal: str | None = None) -> Column:

@@ -149,8 +149,7 @@ def encode(*columns: Any, what: str = "node ids") -> tuple[NodeIds, list[Array]]
     from gpucp.tables import arrow
 
     # Hash first, so that parsing and sorting see each id once.
-    hashed = pc.dictionary_encode(pa.concat_arrays([_as_text(column) for column in cleaned]))
-    distinct = hashed.dictionary
+    distinct, codes = arrow.distinct_texts(pa.concat_arrays([_as_text(column) for column in cleaned]))
     numbers, valid = _parse_integers(distinct)
     if valid.all():
         node_ids, (ranks,) = rank_integers([numbers])
@@ -158,10 +157,11 @@ def encode(*columns: Any, what: str = "node ids") -> tuple[NodeIds, list[Array]]
         if (rounded := arrow.matches(distinct, ROUNDED_BY_SPREADSHEET)).any():
             lost = name_some(arrow.to_numpy(distinct)[rounded])
             raise InputError(f"{what}: a spreadsheet has rounded {lost}; save the column as text")
-        ordered = distinct.take(pc.sort_indices(distinct))
-        node_ids, ranks = NodeIds(arrow.to_numpy(ordered)), _positions(distinct, ordered)
+        order, ranks = pc.sort_indices(distinct), np.empty(len(distinct), np.int32)
+        ranks[arrow.to_numpy(order)] = np.arange(len(distinct))
+        node_ids = NodeIds(arrow.to_numpy(distinct.take(order)))
     ends = np.cumsum([len(column) for column in cleaned])
-    return node_ids, np.split(ranks[arrow.to_numpy(hashed.indices)], ends[:-1])
+    return node_ids, np.split(ranks.take(codes), ends[:-1])
 
 
 def rank_integers(columns: Sequence[Array]) -> tuple[NodeIds, list[Array]]:
