@@ -17,11 +17,12 @@ from gpucp.io.delimited import Delimited
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
 from gpucp.tables.dates import as_dates
-from gpucp.tables.missing import MissingCodes, is_code, likely_codes
+from gpucp.tables.missing import MissingCodes, is_code, labelled_codes, likely_codes
 from gpucp.tables.names import is_unnamed
 
 # Among labels these may be answers: North America, or "not applicable".
 MAY_BE_ANSWER = "NA|N/A|n/a"
+INITIALS = "[A-Z]{2}"
 
 
 @dataclass
@@ -60,7 +61,11 @@ class ColumnReader:
         if self.source.text is None:
             return column
         if name in self.source.markers and name not in self.codes.by_column:
-            column = arrow.without(column, self.source.markers[name])
+            gaps = self.source.markers[name]
+            is_country = arrow.matches(column, INITIALS).all() and gaps.sum() == 1 < len(gaps)
+            if is_country and not self.codes.settles(name):
+                raise _ask(name, "has 'NA' among ids of two capitals", ["NA"], "an id")
+            column = column if is_country else arrow.without(column, gaps)
         return cells.id_text(column)
 
     def values(self, name: str, as_categories: bool) -> Column:
@@ -74,8 +79,10 @@ class ColumnReader:
         if arrow.is_number(column) and not self.codes.settles(name) and not is_unnamed(name):
             numbers = arrow.to_numpy(column.drop_null())
             if suspects := likely_codes(numbers):
-                doubt = f"has {name_some(suspects)} far from its other values"
-                raise _ask(name, doubt, suspects, "real")
+                raise _ask(name, f"has {name_some(suspects)} far from its other values", suspects, "real")
+            labels = self.labels.get(name, {})
+            if suspects := labelled_codes(numbers, labels):
+                raise _ask(name, f"has {suspects[0]}, labelled {labels[suspects[0]]!r}", suspects, "real")
         return column
 
     def _without_codes(self, name: str, is_value: bool) -> Column:
@@ -135,7 +142,7 @@ class ColumnReader:
             others = arrow.without(column, gaps).drop_null()
             # R quotes its labels, so its bare NA is none of them.
             is_sure = len(others) and f'"{others[0].as_py()}"'.encode() in text.data and not text.quotes_everything
-            are_initials = arrow.matches(others, "[A-Z]{2}").all()
+            are_initials = arrow.matches(others, INITIALS).all()
             if not is_sure and (column.null_count or are_initials):
                 word = column[int(unsure.argmax())].as_py()
                 beside = "empty cells" if column.null_count else f"labels such as {name_some(others[:1].to_pylist())}"

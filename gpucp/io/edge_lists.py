@@ -42,59 +42,66 @@ def edges_of_text(text: Delimited, choices: Choices) -> Edges:
     if text.titles and not has_header:
         raise InputError(f"{text.titles[0]} is neither a comment nor an edge of {text.width} fields")
     names, named = edge_columns.column_names(text, has_header)
-    roles = choose_roles(names, choices, named)
-    is_konect = bool(re.match(r"%\s*a?sym\b", comments))
+    roles, is_konect = choose_roles(names, choices, named), bool(re.match(r"%\s*a?sym\b", comments))
+    guesses_weight = not named and choices.weight is None and _has_third_numbers(text, roles, comments)
+    roles = replace(roles, weight=2) if guesses_weight else roles
+    _check_not_bits(text, roles, choices)
     unknown = [] if named or is_konect else [i for i in range(text.width) if i not in roles.ends]
-    others = sorted(
-        {*unknown, *roles.kinds, *roles.ties, *([] if roles.weight is None else [roles.weight])} - {*roles.ends}
-    )
-    guesses_weight = not named and choices.weight is None and len(roles.targets) == 1 and 2 not in roles.ends
-    if guesses_weight := guesses_weight and _has_third_numbers(text, comments):
-        roles, others = replace(roles, weight=2), sorted({*others, 2})
+    columns = _read_columns(text, has_header, roles, unknown, choices)
 
-    bits = [row.cells[i] in ("0", "1", "") for row in text.rest for i in roles.ends if i < len(row.cells)]
-    if text.width > 2 and len(text.rest) > 1 and all(bits) and choices.matrix is None:
-        raise InputError(
-            "the ends hold only 0 and 1, as in a matrix; pass matrix=True or matrix=False",
-            "matrix=True",
-            "matrix=False",
-        )
-
-    start = text.first.end if has_header else text.first.start
-    numeric = len(roles.targets) == 1 and (not text.rest or set(roles.ends) <= set(text.numeric_columns))
-    if quick := text.read_integers(start, roles.ends, others) if numeric else None:
-        columns = dict(zip([*roles.ends, *others], quick, strict=True))
-    else:
-        markers = [marker for marker in cells.MISSING if marker in choices.missing or "" not in choices.missing]
-        columns = dict(enumerate(without_empty_rows(text.read_text(start, markers))))
-        columns |= {i: cells.id_text(columns[i]) for i in roles.ends}
     sources, targets = columns[roles.source], columns[roles.targets[0]]
+    are_integers = arrow.is_number(sources)
     _check_declared_count(comments, len(sources))
     if not has_header and choices.header is None:
         _check_numbered_header(text, sources, targets)
     if unknown and choices.source is None and len(sources):
         edge_columns.check_unnamed_ends([columns[i] for i in range(text.width)])
-    if not quick and len(roles.targets) == 1:
+    if not are_integers and len(roles.targets) == 1:
         _check_words(sources, targets, [names[i] for i in roles.ends] if has_header else [], text, choices)
-    words = [i for i in unknown if i != roles.weight and edge_columns.are_words(columns[i][:1000])]
 
+    words = [i for i in unknown if i != roles.weight and edge_columns.are_words(columns[i][:1000])]
     edges = _edges(columns, replace(roles, kinds=words) if len(words) == 1 else roles, choices, text.delimiter)
-    if guesses_weight and edges.weights is not None and not edges.weights.all():
-        if not is_konect:
-            raise InputError(
-                "the third column has zeros; pass weight='3' if it holds weights and 0 is no edge, or weight=False",
-                "weight='3'", "weight=False",
-            )  # fmt: skip
-        edges = replace(edges, keeps_zeros=True)
+    if guesses_weight and not is_konect and edges.weights is not None and not edges.weights.all():
+        raise _ask_zeros("the third column", "3")
     return replace(
         edges,
         two_way=_declared_two_way(comments) if edges.two_way is None else edges.two_way,
-        nodes=_declared_nodes(comments, edges.sources, edges.targets) if quick else edges.nodes,
+        nodes=_declared_nodes(comments, edges) if are_integers and is_konect else edges.nodes,
+        keeps_zeros=is_konect,
     )
 
 
-def _has_third_numbers(text: Delimited, comments: str) -> bool:
-    is_numeric = text.width > 2 and (NUMBER.fullmatch(text.first.cells[2]) or 2 in text.numeric_columns)
+def _read_columns(
+    text: Delimited, has_header: bool, roles: Roles, more: list[int], choices: Choices
+) -> dict[int, Column]:
+    """The columns that have a role, and `more`. The ends are integers if the file is clean, and all else is text."""
+    start = text.first.end if has_header else text.first.start
+    others = sorted(
+        {*more, *roles.kinds, *roles.ties, roles.source if roles.weight is None else roles.weight} - {*roles.ends}
+    )
+    are_numbers = len(roles.targets) == 1 and (not text.rest or set(roles.ends) <= set(text.numeric_columns))
+    if are_numbers and (quick := text.read_integers(start, roles.ends, others)):
+        return dict(zip([*roles.ends, *others], quick, strict=True))
+    markers = [marker for marker in cells.MISSING if marker in choices.missing or "" not in choices.missing]
+    columns = dict(enumerate(without_empty_rows(text.read_text(start, markers))))
+    return columns | {i: cells.id_text(columns[i]) for i in roles.ends}
+
+
+def _check_not_bits(text: Delimited, roles: Roles, choices: Choices) -> None:
+    bits = (cell in ("0", "1", "") for row in text.rest for i, cell in enumerate(row.cells) if i in roles.ends)
+    if text.width > 2 and len(text.rest) > 1 and choices.matrix is None and all(bits):
+        options = "matrix=True", "matrix=False"
+        raise InputError(f"the ends hold only 0 and 1, as in a matrix; pass {' or '.join(options)}", *options)
+
+
+def _ask_zeros(what: str, name: str) -> InputError:
+    say = f"weight={name!r}"
+    return InputError(f"{what} has zeros; pass {say} if those rows are no edges, or weight=False", say, "weight=False")
+
+
+def _has_third_numbers(text: Delimited, roles: Roles, comments: str) -> bool:
+    is_free = text.width > 2 and len(roles.targets) == 1 and 2 not in roles.ends
+    is_numeric = is_free and (NUMBER.fullmatch(text.first.cells[2]) or 2 in text.numeric_columns)
     return bool(is_numeric) and not re.match(r"%\s*a?sym\s+unweighted", comments)
 
 
@@ -124,11 +131,7 @@ def _check_other_columns(columns: dict[int, Column], roles: Roles) -> None:
     """Refuses a list of all pairs whose zeros would be edges, and lists of friends that would be ids."""
     for i in roles.ties:
         if is_code(pc.unique(arrow.plain(columns[i])), ["0", "false", "False", "FALSE"]).any():
-            say = f"weight={roles.names[i]!r}"
-            raise InputError(
-                f"column {roles.names[i]!r} has zeros; pass {say} if those rows are no edges, or weight=False",
-                say, "weight=False",
-            )  # fmt: skip
+            raise _ask_zeros(f"column {roles.names[i]!r}", roles.names[i])
     sources, some = columns[roles.source], arrow.plain(columns[roles.targets[0]][:1000])
     if arrow.is_text(some) and (lists := arrow.matches(some, ".+[,;|].+")).any():
         parts = pc.split_pattern_regex(_rows(some, lists), r"\s*[,;|]\s*").flatten()
@@ -284,8 +287,9 @@ def _check_declared_count(comments: str, rows: int) -> None:
         raise InputError(f"truncated: its opening comment declares {int(declared[1]):,} edges, but it has {rows:,}")
 
 
-def _declared_nodes(comments: str, sources: Array, targets: Array) -> Any:
+def _declared_nodes(comments: str, edges: Edges) -> Any:
     """KONECT numbers its nodes from 1 and gives their count, so those on no edge are known."""
+    sources, targets = edges.sources, edges.targets
     if not (counts := _konect_counts(comments)) or not len(sources):
         return ()
     n_nodes = int(counts[2])

@@ -143,7 +143,7 @@ def parsing(kind: str, *failures: type[Exception]) -> Iterator[None]:
     caught: tuple[type[Exception], ...] = (ValueError, *failures)
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except caught as error:
         reason = " ".join(str(error).split())[:160] or type(error).__name__

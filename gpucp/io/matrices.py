@@ -106,7 +106,7 @@ def _labels_and_cells(
     width, left = len(top), [label or "" for label in below[0].to_pylist()]
     if len(left) == width and _are_labels(top):
         return top, below
-    if len(left) == width - 1 and _are_labels(left) and header is not False:
+    if len(left) == width - 1 > 0 and _are_labels(left) and header is not False:
         # R makes X1 of 1, and Ann.Lee of Ann Lee. It numbers the rows where only the columns have names.
         above = [re.sub(r"^[XV](?=\d)", "", label) for label in top[1:]]
         counts = left in ([str(i + start) for i in range(len(left))] for start in (0, 1))
@@ -129,7 +129,7 @@ def _labels_and_cells(
     ]
     if len(left) == width - 1:
         return None, whole
-    if len(left) == width - 2 and _are_labels(labels := [top[0], *left]):
+    if len(left) == width - 2 >= 0 and _are_labels(labels := [top[0], *left]):
         return labels, whole[1:]
     raise InputError(f"an adjacency matrix is square, not {len(left) + 1:,} by {width:,}; two-mode tables are not read")
 

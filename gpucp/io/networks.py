@@ -238,7 +238,7 @@ def _read_lists(text: str, has_relation: bool) -> Network:
         "\t" if "\t" in text else "," if re.search(r"(?m)^[^# ]+,", text) and not has_relation else None,
     )
     for line in text.splitlines():
-        if line.strip() and not re.match(r"#(\s|\S*[./])", line):
+        if line.strip(", \t").strip() and not re.match(r"#(\s|\S*[./])", line):
             source, *targets = filter(None, map(str.strip, line.split(separator)))
             relation = {"relation": targets.pop(0)} if has_relation and targets else {}
             network.nodes[source] = {}

@@ -49,7 +49,8 @@ def read_workbook(
             return [[_cell_text(cell, decimal) for cell in row[(page.start or (0, 0))[1] :]] for row in found]
 
         names = [each.name for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
-        fitting = names
+        if not (fitting := names):
+            raise InputError("the workbook has no worksheet")
         if sheet is None and len(names) > 1:
             tops = {name: rows(name, HEADER_WITHIN) for name in names}
             tables = [name for name, top in tops.items() if sum(sum(map(bool, row)) > 1 for row in top) > 1]
@@ -76,6 +77,7 @@ def read_typed(data: bytes, suffix: str, sheet: Any, encoding: str | None) -> tu
     elif suffix in FEATHER_SUFFIXES:
         with parsing("Feather file", OSError, pa.ArrowException):
             table = pa.ipc.open_file(pa.BufferReader(data)).read_all()
+            table.validate(full=True)  # its buffers are used as they are
     elif suffix in R_SUFFIXES:
         table = _read_r(data, suffix, sheet, encoding)
     else:

@@ -80,6 +80,15 @@ def likely_codes(values: Array) -> list[float]:
     return [int(code) if code == int(code) else code for code in found]
 
 
+def labelled_codes(values: Array, labels: Iterable[Any]) -> list[float]:
+    """Numbers such as 98 or -1 that have a value label, where the values between them have none."""
+    distinct = np.unique(values)
+    is_labelled = np.isin(distinct, [float(code) for code in labels if isinstance(code, Real)])
+    plain = distinct[~is_labelled]
+    outside = (distinct < plain.min(initial=0)) | (distinct > max(plain.max(initial=0), 9))
+    return [int(code) for code in distinct[is_labelled & outside] if _is_usual(code) and code == int(code)]
+
+
 def _is_usual(value: float) -> bool:
     return bool(USUAL_CODE.fullmatch(f"{value:.15g}"))
 
