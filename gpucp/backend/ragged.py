@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, device_of, divide_up, team_for
+from gpucp.backend import Array, Device, Grid, device_of, divide_up, team_for, to_host
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 
@@ -22,14 +23,20 @@ class Ragged:
     values: Array
 
     @classmethod
+    def of_host_offsets(cls, offsets: Array, values: Array) -> Ragged:
+        """A batch whose sizes the host can read without waiting for a GPU."""
+        batch = cls(device_of(values).asarray(offsets), values)
+        vars(batch)["host_offsets"] = offsets
+        return batch
+
+    @classmethod
     def single(cls, values: Array) -> Ragged:
-        return cls(device_of(values).asarray([0, len(values)], np.int64), values)
+        return cls.of_host_offsets(np.array([0, len(values)], np.int64), values)
 
     @classmethod
     def from_matrix(cls, matrix: Array) -> Ragged:
         """One segment per row."""
-        xp = device_of(matrix).xp
-        return cls(xp.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], matrix.reshape(-1))
+        return cls.of_host_offsets(np.arange(len(matrix) + 1, dtype=np.int64) * matrix.shape[1], matrix.reshape(-1))
 
     @classmethod
     def from_padded(cls, padded: Array, sizes: Array) -> Ragged:
@@ -60,12 +67,28 @@ class Ragged:
         sizes: Array = self.offsets[1:] - self.offsets[:-1]
         return sizes
 
+    @cached_property
+    def host_offsets(self) -> Array:
+        return to_host(self.offsets)
+
+    @property
+    def host_sizes(self) -> Array:
+        sizes: Array = self.host_offsets[1:] - self.host_offsets[:-1]
+        return sizes
+
+    @property
+    def longest(self) -> int:
+        return int(self.host_sizes.max(initial=0))
+
     def grid(self) -> Grid:
         """One task per segment, with teams that suit the mean segment."""
         return Grid(len(self), team=team_for(len(self.values) / max(len(self), 1)))
 
     def with_values(self, values: Array) -> Ragged:
-        return Ragged(self.offsets, values)
+        batch = Ragged(self.offsets, values)
+        if "host_offsets" in vars(self):
+            vars(batch)["host_offsets"] = self.host_offsets
+        return batch
 
     def segments(self) -> Array:
         """The segment of each value."""
@@ -103,7 +126,8 @@ class Ragged:
 def offsets_from_sizes(sizes: Array) -> Array:
     xp = device_of(sizes).xp
     offsets: Array = xp.zeros(len(sizes) + 1, np.int64)
-    offsets[1:] = xp.cumsum(sizes, dtype=np.int64)
+    if len(sizes):
+        xp.cumsum(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
 
 

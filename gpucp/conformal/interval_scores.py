@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gpucp.backend import Array, device_of
+from gpucp.backend import Array, Grid, device_of
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
@@ -48,13 +48,17 @@ class Band(View):
 
     def limits(self, thresholds: Array) -> tuple[Array, Array]:
         """Lower and upper limits for the target, with a column per column of thresholds."""
-        xp = device_of(thresholds).xp
-        low, high = self.low[:, None], self.high[:, None]
-        margin = thresholds if self.spread is None else thresholds * self.spread[:, None]
-        margin = margin + ROUNDING_SLACK * (xp.abs(margin) + xp.maximum(xp.abs(low), xp.abs(high)))
-        # CQR's thresholds can be negative; an interval that they would empty shrinks to a point.
-        middle = (low + high) / 2
-        lower, upper = xp.minimum(low - margin, middle), xp.maximum(high + margin, middle)
+        device, shape = device_of(thresholds), (len(self.low), thresholds.shape[-1])
+        given = {
+            "lows": self.low, "highs": self.high, "spreads": self.spread,
+            "thresholds": device.xp.broadcast_to(thresholds, shape),
+        }  # fmt: skip
+        lower, upper = device.xp.empty(shape), device.xp.empty(shape)
+        device.launch(
+            "conformal/bands.widen", Grid(items=lower.size), n_rows=shape[0], n_levels=shape[1], slack=ROUNDING_SLACK,
+            lower=lower, upper=upper,
+            **{name: each if each is None else device.asarray(each, np.float64) for name, each in given.items()},
+        )  # fmt: skip
         return self.scale.backward(lower), self.scale.backward(upper)
 
 

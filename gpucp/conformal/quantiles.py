@@ -13,6 +13,7 @@ import numpy as np
 from gpucp.backend import Array, Constants, Device, Grid, device_of, divide_up, to_host
 from gpucp.backend.exchange import column_values
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.reading import all_of
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.ids import check_length
 
@@ -62,13 +63,13 @@ def thresholds(scores: Ragged, levels: Sequence[Fraction]) -> Array:
 
 def lower_quantiles(values: Ragged, levels: Sequence[Fraction]) -> Array:
     """The ⌈n·level⌉-th smallest value of each segment, or NaN if it is empty: shape (segments, levels)."""
-    return _nan_if_empty(values, _select(values, levels, [0] * len(levels)))
+    return _select(values, levels, [0] * len(levels), if_empty=np.nan)
 
 
 def medians(values: Ragged) -> Array:
     """The median of each segment, or NaN if it is empty."""
-    middle = _nan_if_empty(values, _select(values, [Fraction(1, 2)] * 2, [0, 1]))
-    halfway: Array = middle[:, 0] / 2 + middle[:, 1] / 2
+    middle = _select(values, [Fraction(1, 2)] * 2, [0, 1], if_empty=np.nan) / 2
+    halfway: Array = middle[:, 0] + middle[:, 1]
     return halfway
 
 
@@ -192,8 +193,8 @@ def _batch(device: Device, values: Array, offsets: Any) -> Ragged:
     if offsets is None:
         return Ragged.single(values) if values.ndim == 1 else Ragged.from_matrix(values)
     ends = _numbers(device, "offsets", offsets)
-    rising = ends.ndim == 1 and len(ends) > 0 and bool(((ends[1:] >= ends[:-1]).all()) & (ends[0] == 0))
-    if not rising or not bool((device.xp.floor(ends) == ends).all() & (ends[-1] == len(values))):
+    rising = ends.ndim == 1 and len(ends) > 0 and all_of(ends[1:] >= ends[:-1]) and float(ends[0]) == 0
+    if not rising or not all_of(device.xp.floor(ends) == ends) or float(ends[-1]) != len(values):
         raise InputError(f"offsets must be whole numbers that rise from 0 to the number of scores, {len(values):,}")
     return Ragged(ends.astype(np.int64), values)
 
@@ -236,7 +237,7 @@ def _kernel_input(scores: Ragged) -> tuple[str, Array]:
     return "conformal/quantiles", scores.device.asarray(scores.values, np.float64)
 
 
-def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -> Array:
+def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int], if_empty: float = np.inf) -> Array:
     """The ⌈(n + extra)·level⌉-th smallest score of each segment, or +inf."""
     device, xp = scores.device, scores.device.xp
     file, values = _kernel_input(scores)
@@ -264,7 +265,10 @@ def _select(scores: Ragged, levels: Sequence[Fraction], extras: Sequence[int]) -
         device.launch(f"{file}.pool_candidates", grid, pieces=pieces, **arguments)
     faults = xp.zeros(1, np.uint32)
     grid = Grid(min(selected.size, TASKS_PER_TEAM * device.concurrent_teams), team=team)
-    device.launch(f"{file}.select_ranks", grid, n_queries=selected.size, selected=selected, faults=faults, **arguments)
+    device.launch(
+        f"{file}.select_ranks", grid,
+        n_queries=selected.size, if_empty=if_empty, selected=selected, faults=faults, **arguments,
+    )  # fmt: skip
     _raise_faults(faults)
     return selected
 
@@ -275,7 +279,7 @@ def _tabulate(
     """Each segment's sorted scores, or those that can be thresholds, as the look-up kernels' arguments."""
     device, xp = scores.device, scores.device.xp
     file, values = _kernel_input(scores)
-    longest = int(scores.sizes.max()) if len(scores) else 0
+    longest = scores.longest
     device.check_fits(8 * KERNEL.ENTRY_WORDS * (len(scores.values) + 2 * longest), "the sorted scores")
     tables = {
         "entries": xp.empty((len(scores.values), KERNEL.ENTRY_WORDS), np.uint64),
@@ -294,8 +298,3 @@ def _tabulate(
 def _raise_faults(faults: Array) -> None:
     if found := int(faults[0]):
         raise InputError("; ".join(message for bit, message in FAULTS.items() if found & bit))
-
-
-def _nan_if_empty(values: Ragged, selected: Array) -> Array:
-    marked: Array = values.device.xp.where(values.sizes[:, None] > 0, selected, np.nan)
-    return marked

@@ -10,7 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
-from gpucp.backend import Array, Device, to_host
+from gpucp.backend import Array, Constants, Device, to_host
 from gpucp.errors import InputError, name_some
 from gpucp.graph.graph import Graph
 from gpucp.tables.encoded import Covariates
@@ -20,15 +20,16 @@ from gpucp.tables.matrix import Matrix
 from gpucp.tables.notes import table_notes
 
 SCALE_SAMPLE = 4096
+_KERNEL = Constants("designs/folds.h")
 
 
 class Status(IntEnum):
-    """What is known of a node. The same values are in kernels/designs/folds.h."""
+    """What is known of a node."""
 
-    NO_ROW = 0
-    UNLABELLED = 1
-    LABELLED = 2
-    TRAINED_ELSEWHERE = 3
+    NO_ROW = _KERNEL.NO_ROW
+    UNLABELLED = _KERNEL.UNLABELLED
+    LABELLED = _KERNEL.LABELLED
+    TRAINED_ELSEWHERE = _KERNEL.TRAINED_ELSEWHERE
 
 
 @dataclass(frozen=True, eq=False)

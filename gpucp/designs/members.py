@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 
-from gpucp.backend import Array, Device, Grid, team_for, to_host
+from gpucp.backend import Array, Constants, Device, Grid, team_for, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
@@ -17,14 +16,9 @@ from gpucp.designs.folds import Fold, Folds, Split, Thrift
 from gpucp.designs.promise import EXACT, Promise, Reach
 from gpucp.tables.ids import NodeIds
 
-
-class Role(IntEnum):
-    """The same values are in kernels/designs/folds.h."""
-
-    UNUSED = 0
-    TEST = 1
-    TRAIN = 2
-    CALIBRATE = 3
+ROLES = Constants("designs/folds.h")
+# The bins of eight squads fit in shared memory.
+LISTING_TEAM = 256
 
 
 @dataclass(frozen=True)
@@ -45,22 +39,38 @@ class Members(Batch):
         device, members = data.device, self.nodes
         data.require_rows(members.values)
         roles = device.xp.empty(len(members.values), np.uint8)
+        counts = device.xp.empty((ROLES.N_ROLES, len(members)), np.int64)
         device.launch(
             "designs/folds.assign_roles", members.grid(),
             offsets=members.offsets, members=members.values, status=data.status,
             test_share=split.holdout.share if split.holdout else 0,
             most_tests=split.holdout.most if split.holdout else 0,
-            train_share=split.train_share, unlabelled_role=Role.UNUSED if split.holdout else Role.TEST,
+            train_share=split.train_share, unlabelled_role=ROLES.UNUSED if split.holdout else ROLES.TEST,
             **vars(split.thrift or Thrift(0, 0, 0)),
-            keys=device.xp.empty(len(roles), np.uint64), roles=roles, **streams.keys("folds"),
+            keys=device.xp.empty(len(roles), np.uint64), roles=roles, counts=counts, **streams.keys("folds"),
+        )  # fmt: skip
+        return self._listed(roles, to_host(counts))
+
+    def _listed(self, roles: Array, counts: Array) -> Folds:
+        """The members sorted by role and then by replicate, so that each fold is one slice."""
+        device, members = self.nodes.device, self.nodes
+        starts = np.zeros(counts.size + 1, np.int64)
+        np.cumsum(counts, out=starts[1:])
+        positions, nodes, waves = (device.xp.empty(len(roles), kind) for kind in (np.int64, np.int32, np.int32))
+        device.launch(
+            "designs/folds.list_folds", Grid(len(members), team=min(members.grid().team, LISTING_TEAM)),
+            offsets=members.offsets, members=members.values,
+            member_waves=device.asarray(self.waves, np.int32), roles=roles, starts=device.asarray(starts),
+            positions=positions, nodes=nodes, waves=waves,
         )  # fmt: skip
 
-        def fold(role: Role) -> Fold:
-            positions = members.positions(roles == int(role))
-            waves = None if role == Role.TRAIN else self.waves.take(positions.values)
-            return Fold(positions.gather(members.values), positions.values, waves=waves)
+        def fold(role: int) -> Fold:
+            offsets = starts[role * len(members) : (role + 1) * len(members) + 1]
+            own = slice(int(offsets[0]), int(offsets[-1]))
+            listed = Ragged.of_host_offsets(offsets - own.start, nodes[own])
+            return Fold(listed, positions[own], waves=None if role == ROLES.TRAIN else waves[own])
 
-        return Folds(fold(Role.TRAIN), fold(Role.CALIBRATE), fold(Role.TEST))
+        return Folds(fold(ROLES.TRAIN), fold(ROLES.CALIBRATE), fold(ROLES.TEST))
 
     def columns(self) -> dict[str, Array]:
         return {"wave": to_host(self.waves)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucp.backend import Array, Grid, device_of, divide_up
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.reading import all_of
 
 KEY_BITS = 32
 SORT_TEAM = 256
@@ -37,7 +38,7 @@ class Csr:
     def is_symmetric(self) -> bool:
         other = self.transposed()
         pairs = ((self.indptr, other.indptr), (self.indices, other.indices), (self.weights, other.weights))
-        return all(own is None or bool((own == mirrored).all()) for own, mirrored in pairs)
+        return all(own is None or all_of(own == mirrored) for own, mirrored in pairs)
 
 
 def build_csr(

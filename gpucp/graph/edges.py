@@ -9,6 +9,7 @@ import numpy as np
 from gpucp.backend import Array, Device, device_of, to_host
 from gpucp.backend.exchange import column_values
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.reading import all_of, any_of
 from gpucp.errors import MAX_COUNT, InputError
 from gpucp.tables.frames import has_length
 from gpucp.tables.ids import INT64_MAX, NodeIds, check_length, encode, extremes, rank_integers
@@ -116,12 +117,12 @@ def matrix_entries(matrix: Any, device: Device) -> tuple[int, Array, Array, Arra
     values = as_numbers(matrix.data, "matrix.data", device)
     if not values.shape == rows.shape == columns.shape:
         raise InputError(f"matrix is malformed: it has {values.size:,} values for {len(columns):,} entries")
-    if bool(device.xp.isnan(values).any()):
+    if any_of(device.xp.isnan(values)):
         raise InputError("matrix has missing (NaN) entries")
-    if not bool((values != 0).all()):
+    if any_of(values == 0):
         stored = device.xp.flatnonzero(values)
         rows, columns, values = rows.take(stored), columns.take(stored), values.take(stored)
-    return n_nodes, rows, columns, None if bool((values == 1).all()) else values.astype(np.float64, copy=False)
+    return n_nodes, rows, columns, None if all_of(values == 1) else values.astype(np.float64, copy=False)
 
 
 def _validated(matrix: Any) -> Any:
@@ -143,7 +144,7 @@ def _expand_compressed(matrix: Any, n_nodes: int, device: Device) -> tuple[Array
     minor = checked_indices(matrix.indices, "matrix.indices", n_nodes, device)
     indptr = as_numbers(matrix.indptr, "matrix.indptr", device)
     well_formed = indptr.dtype.kind in "iu" and indptr.shape == (n_nodes + 1,)
-    if not well_formed or int(indptr[0]) or int(indptr[-1]) != len(minor) or bool((indptr[1:] < indptr[:-1]).any()):
+    if not well_formed or int(indptr[0]) or int(indptr[-1]) != len(minor) or any_of(indptr[1:] < indptr[:-1]):
         raise InputError(f"matrix.indptr must be {n_nodes + 1:,} integers that rise from 0 to {len(minor):,}")
     major = Ragged(indptr.astype(np.int64), minor).segments()
     return (major, minor) if matrix.format == "csr" else (minor, major)

@@ -139,7 +139,7 @@ class InducedSubgraphs(Sequence[InducedSubgraph]):
 
     def __init__(self, batch: Subgraphs, node_ids: NodeIds) -> None:
         self._batch, self._node_ids = batch, node_ids
-        self._offsets = to_host(batch.members.offsets)
+        self._offsets = batch.members.host_offsets
 
     def __len__(self) -> int:
         return len(self._batch)

@@ -41,7 +41,7 @@ def wave_members(
     last_wave = min(last_wave, graph.n_nodes - 1)
     if first_wave > last_wave or not len(seeds.values):
         return Ragged(xp.zeros(len(seeds) + 1, np.int64), xp.empty(0, np.int32)), xp.empty(0, np.int32)
-    most_seeds = int(seeds.sizes.max())
+    most_seeds = seeds.longest
     if referrals is None and first_wave == last_wave == most_seeds == 1 and len(seeds.values) == len(seeds):
         return _neighbours(graph, seeds.values)
 
@@ -56,8 +56,9 @@ def wave_members(
     ]
     if len(found) > 1:
         _check_members_fit(graph, sum(len(nodes) for _, nodes, _ in found))
-    sizes, nodes, numbers = found[0] if len(found) == 1 else map(xp.concatenate, zip(*found, strict=True))
-    return Ragged(offsets_from_sizes(sizes), nodes), numbers
+    sizes, *listed = zip(*found, strict=True)
+    nodes, numbers = (parts[0] if len(parts) == 1 else xp.concatenate(parts) for parts in listed)
+    return Ragged.of_host_offsets(offsets_from_sizes(np.concatenate(sizes)), nodes), numbers
 
 
 def _check_members_fit(graph: Graph, n_members: int) -> None:
@@ -66,15 +67,15 @@ def _check_members_fit(graph: Graph, n_members: int) -> None:
 
 def _neighbours(graph: Graph, roots: Array) -> tuple[Ragged, Array]:
     device = graph.device
-    offsets = offsets_from_sizes(graph.degrees.take(roots))
+    offsets = offsets_from_sizes(to_host(graph.degrees.take(roots)))
     n_members = int(offsets[-1])
     _check_members_fit(graph, n_members)
-    nodes = device.xp.empty(n_members, np.int32)
+    members = Ragged.of_host_offsets(offsets, device.xp.empty(n_members, np.int32))
     device.launch(
-        "graph/waves.copy_rows", Grid(items=n_members),
-        indptr=graph.indptr, indices=graph.indices, roots=roots, offsets=offsets, n_roots=len(roots), nodes=nodes,
+        "graph/waves.copy_rows", Grid(items=n_members), indptr=graph.indptr, indices=graph.indices,
+        roots=roots, offsets=members.offsets, n_roots=len(roots), nodes=members.values,
     )  # fmt: skip
-    return Ragged(offsets, nodes), device.xp.ones(n_members, np.int32)
+    return members, device.xp.ones(n_members, np.int32)
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ class _Search:
         return bool(n_sets * min(reading, 1) >= READINGS_TO_SHARE)
 
     def run(self, seeds: Ragged, streams: Streams) -> tuple[Array, Array, Array]:
-        """The number of members of each seed set, the members, and their waves."""
+        """The number of members of each seed set, on the host, the members, and their waves."""
         graph, device = self.graph, self.graph.device
         n_words = divide_up(graph.n_nodes, 64)
         most_arcs = min(self.most_reached(self.last_wave), len(graph.indices))
@@ -151,13 +152,15 @@ class _Search:
         listing = Grid(tasks, team=team_for(n_words / parts))
         counts = device.xp.empty(tasks, np.int64)
         device.launch("graph/waves.count_members", listing, n_words=n_words, counts=counts, **layout)
+        counts = to_host(counts)
         offsets = offsets_from_sizes(counts)
         n_members = int(offsets[-1])
         _check_members_fit(graph, n_members)
         nodes, numbers = device.xp.empty(n_members, np.int32), device.xp.empty(n_members, np.int32)
         device.launch(
             "graph/waves.list_members", listing,
-            n_words=n_words, last_wave=self.last_wave, offsets=offsets, nodes=nodes, waves=numbers, **layout,
+            n_words=n_words, last_wave=self.last_wave, offsets=device.asarray(offsets),
+            nodes=nodes, waves=numbers, **layout,
         )  # fmt: skip
         return counts.reshape(-1, parts).sum(axis=1), nodes, numbers
 
@@ -210,7 +213,7 @@ def waves(graph: Graph, seed_sets: Any, depth: int) -> Waves:
     depth = check_count("depth", depth)
     members, numbers = wave_members(graph, _locate_seeds(check_graph(graph), seed_sets), 0, depth)
     numbers = to_host(numbers) if graph.node_ids.are_text else numbers
-    return Waves(to_host(members.offsets), graph._ids_of(members.values), numbers, depth)
+    return Waves(members.host_offsets, graph._ids_of(members.values), numbers, depth)
 
 
 def _locate_seeds(graph: Graph, seed_sets: Any) -> Ragged:

@@ -14,6 +14,7 @@ import numpy as np
 
 from gpucp.backend import Array, device_of, get_device, to_host
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.reading import all_of
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.errors import InputError
@@ -69,7 +70,7 @@ class BatchedModel(Model):
         """Fit a plain regression outside any design, on the device that holds X."""
         train = _plain_rows(X)
         y = as_numbers(y, "y", train.device).astype(np.float64, copy=False)
-        if y.shape != (len(train.values),) or not bool(train.device.xp.isfinite(y).all()):
+        if y.shape != (len(train.values),) or not all_of(train.device.xp.isfinite(y)):
             raise InputError(f"y must be {len(train.values)} finite numbers, one for each row of X")
         self.fitted_ = get_device("cpu").move(self.fit_mean(train, y, Streams.of(random_state)))
         self.n_features_in_ = train.values.shape[1]
@@ -132,6 +133,6 @@ def _complete(rows: Rows, means: Array | None) -> Ragged:
 def _plain_rows(X: Any) -> Ragged:
     device = device_of(X)
     rows = as_numbers(X.toarray() if hasattr(X, "toarray") else X, "X", device).astype(np.float64, copy=False)
-    if rows.ndim != 2 or not to_host(device.xp.isfinite(rows).all()):
+    if rows.ndim != 2 or not all_of(device.xp.isfinite(rows)):
         raise InputError("X must be a two-dimensional array of finite numbers")
     return Ragged.single(rows)

@@ -32,9 +32,9 @@ def bin_features(train: Ragged, max_rows: int) -> Binned:
     """Bin each replicate's rows by edges of its own. No replicate has more than `max_rows`."""
     xp = train.device.xp
     n_rows, n_features = train.values.shape
-    edge_offsets = offsets_from_sizes(xp.minimum(train.sizes, MAX_BINS))
+    edge_offsets = offsets_from_sizes(np.minimum(train.host_sizes, MAX_BINS))
     binned = Binned(
-        edge_offsets,
+        train.device.asarray(edge_offsets),
         edges=xp.full(int(edge_offsets[-1]) * n_features, np.inf, np.float64),
         n_bins=xp.empty(len(train) * n_features, np.int32),
         bins=xp.empty(n_rows * n_features, np.uint8),

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, divide_up, team_for
+from gpucp.backend import Array, Grid, divide_up, team_for, to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
+from gpucp.backend.reading import any_of
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.errors import MAX_COUNT, InputError, check_count
@@ -65,7 +66,7 @@ class Forest(BatchedModel):
         self._check()
         n_classes = check_count("n_classes", n_classes, 1)
         labels = _targets(train, labels, np.int32)
-        if bool(((labels < 0) | (labels >= n_classes)).any()):
+        if any_of((labels < 0) | (labels >= n_classes)):
             raise InputError(f"class labels must be from 0 to {n_classes - 1}")
         return ClassForest(self._grow(train, streams, labels=labels, n_classes=n_classes))
 
@@ -110,7 +111,7 @@ class Forest(BatchedModel):
         n_rows, n_features = train.values.shape
         n_trees, leaf_width = int(self.n_estimators), n_classes or n_draws or 1
         max_features = self._features_per_split(check_count("the number of features", n_features, 0, MAX_FEATURES))
-        max_rows = check_count("a forest's training rows", int(train.sizes.max()) if len(train) else 0, 0, MAX_ROWS)
+        max_rows = check_count("a forest's training rows", train.longest, 0, MAX_ROWS)
         min_leaf = min(int(self.min_samples_leaf), max(max_rows, 1))
         root_bytes = len(train) * n_trees * (SLOT_BYTES + 8 * leaf_width + 16)
         device.check_fits(n_rows * self._tree_bytes_per_row(leaf_width) + root_bytes, f"a forest of {n_trees:,} trees")
@@ -124,8 +125,9 @@ class Forest(BatchedModel):
         team = min(team_for(n_rows / max(len(train), 1) / (4 if tasks >= device.concurrent_teams else 1)), MAX_TEAM)
         n_slots = xp.empty(tasks, np.int64)
         device.launch("models/forest_grow.count_slots", Grid(tasks, team=team), n_slots=n_slots, **bags)
-        slot_offsets = offsets_from_sizes(n_slots)
-        total_slots, max_slots = int(slot_offsets[-1]), int(n_slots.max()) if tasks else 0
+        n_slots = to_host(n_slots)
+        slot_offsets = device.asarray(offsets_from_sizes(n_slots))
+        total_slots, max_slots = int(n_slots.sum()), int(n_slots.max(initial=0))
 
         binned = bin_features(train, max_rows)
         forks, leaves = xp.zeros(2 * total_slots, np.uint64), xp.zeros((total_slots, leaf_width), np.float64)

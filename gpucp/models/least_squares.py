@@ -113,7 +113,10 @@ def fit_least_squares(
             alpha=alpha, n_curved=n_curved, cross_validate=n_curved > 0 and number < CROSS_VALIDATED_ROUNDS,
         )  # fmt: skip
 
-    coefficients = states[:, :, STATE_HEADER : STATE_HEADER + n_features + 1] / scales[:, None, -1:]
-    coefficients[:, :, 0] += centres[:, -1:]
-    coefficients[:, :, 1:] *= scales[:, None, :-1]
-    return LinearFit(centres, device.asarray(coefficients), loss)
+    coefficients = xp.empty((len(train), len(outputs), n_features + 1), np.float64)
+    device.launch(
+        "models/linear.restore_units", Grid(items=coefficients.size),
+        states=states, n_fits=n_fits, n_outputs=len(outputs), n_features=n_features, centres=centres, scales=scales,
+        coefficients=coefficients,
+    )  # fmt: skip
+    return LinearFit(centres, coefficients, loss)

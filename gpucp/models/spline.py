@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Constants, Grid
+from gpucp.backend import Array, Constants, Grid, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.errors import InputError, check_count
@@ -66,7 +66,7 @@ class Basis:
             offsets=train.offsets, rows=device.asarray(train.values), n_features=n_features,
             n_bends=n_bends, bends=bends, is_curved=is_curved,
         )  # fmt: skip
-        basis = cls(bends, xp.flatnonzero(is_curved.any(axis=0)))
+        basis = cls(bends, device.asarray(np.flatnonzero(to_host(is_curved).any(axis=0))))
         if basis.width > MAX_COLUMNS:
             raise InputError(
                 f"a spline with {n_bends + 2} knots on {n_features:,} features has {basis.width:,} terms and the limit "

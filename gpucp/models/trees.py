@@ -46,12 +46,12 @@ class Trees:
         if (len(rows), *rows.values.shape[1:]) != expected:
             raise InputError(f"the forest was fitted on {expected[0]} replicates of {expected[1]} features")
         tile_rows = self._tile_rows(rows)
-        tile_offsets = offsets_from_sizes((rows.sizes + (tile_rows - 1)) // tile_rows)
+        tile_offsets = offsets_from_sizes((rows.host_sizes + (tile_rows - 1)) // tile_rows)
         grid = Grid(int(tile_offsets[-1]), team=_team(rows))
         rows.device.launch(
             f"models/forest_predict.{kernel}", grid,
-            offsets=rows.offsets, tile_offsets=tile_offsets, n_replicates=len(rows), tile_rows=tile_rows,
-            features=rows.device.asarray(rows.values), **vars(self), **arguments,
+            offsets=rows.offsets, tile_offsets=rows.device.asarray(tile_offsets), n_replicates=len(rows),
+            tile_rows=tile_rows, features=rows.device.asarray(rows.values), **vars(self), **arguments,
         )  # fmt: skip
 
     def _tile_rows(self, rows: Ragged) -> int:

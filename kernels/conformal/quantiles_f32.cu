@@ -9,11 +9,12 @@ KERNEL(pool_candidates, const i64* offsets, const f32* scores, const u64* levels
 }
 
 KERNEL(select_ranks, const i64* offsets, const f32* scores, const u64* levels, const i64* extras, i64 n_levels,
-       i64 capacity, f32* pools, i64* pool_counts, i64 pool_capacity, i64 n_queries, f64* selected, u32* faults) {
+       i64 capacity, f32* pools, i64* pool_counts, i64 pool_capacity, i64 n_queries, f64 if_empty, f64* selected,
+       u32* faults) {
   SCRATCH(const Sieve<f32> sieve(fast, capacity));
   const Queries queries{offsets, levels, extras, n_levels};
-  select_scores(team, scores, queries, n_queries, sieve, {pools, (Sifted*)pool_counts, pool_capacity}, selected,
-                faults);
+  select_scores(team, scores, queries, n_queries, sieve, {pools, (Sifted*)pool_counts, pool_capacity}, if_empty,
+                selected, faults);
 }
 
 KERNEL(tabulate, const i64* offsets, const f32* scores, const f64* weights, u64 lowest_level, u64 highest_level,

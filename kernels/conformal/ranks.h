@@ -126,14 +126,15 @@ DEVICE f64 answer(const Team& team, const T* all_scores, Queries queries, i64 qu
 // A task is a run of queries, so that a CPU thread reads its memory in order.
 template <class T>
 DEVICE void select_scores(const Team& team, const T* scores, Queries queries, i64 n_queries, Sieve<T> sieve,
-                          Pools<T> pools, f64* selected, u32* faults) {
+                          Pools<T> pools, f64 if_empty, f64* selected, u32* faults) {
   for (i64 task : team.tasks()) {
     const Span run = team.share(task, n_queries);
     for (i64 query = run.begin; query < run.end; ++query) {
       const f64 score = answer(team, scores, queries, query, sieve, pools);
       if (team.leader()) {
         if (score != score) atomic_or(faults, u32(NAN_SCORE));
-        selected[query] = queries.rank(query) < queries.scores(query).size() ? score : infinity();
+        const i64 n = queries.scores(query).size();
+        selected[query] = queries.rank(query) < n ? score : n ? infinity() : if_empty;
       }
       team.sync();
     }

@@ -312,6 +312,18 @@ KERNEL(fit_round, const i64* offsets, const f64* rows, const f64* y, const f64* 
   }
 }
 
+// Each fit's intercept and slopes in the units of the data.
+KERNEL(restore_units, const f64* states, i64 n_fits, i64 n_outputs, i64 n_features, const f64* centres,
+       const f64* scales, f64* coefficients) {
+  const i64 width = n_features + 1;
+  for (i64 task : team.tasks())
+    for (i64 item : team.range(team.share(task, n_fits * width))) {
+      const i64 fit = item / width, j = item % width, first = fit / n_outputs * width, response = first + n_features;
+      const f64 value = states[fit * (STATE_HEADER + 2 * width) + STATE_HEADER + j] / scales[response];
+      coefficients[item] = j ? value * scales[first + j - 1] : value + centres[response];
+    }
+}
+
 DEVICE void to_probabilities(f64* logits, i64 n) {
   f64 total = 0;
   for (i64 k = 0; k < n; ++k) total += logits[k] = logistic(logits[k]);

@@ -39,7 +39,7 @@ def test_host_and_device_arrays_do_not_mix(cupy, mix):
 
 def test_single_numbers_stay_on_the_device(cupy):
     array = cupy.arange(3)
-    for number in (array.sum(), array[1], cupy.count_nonzero(array), np.float64(2) * array.max(), np.sqrt(array[2])):
+    for number in (array.sum(), array[1], array.argmax(), np.float64(2) * array.max(), np.sqrt(array[2])):
         assert isinstance(number, cupy.ndarray)
         assert number.shape == ()
     assert not isinstance(array, np.ndarray)
