@@ -211,6 +211,20 @@ def test_value_labels_and_declared_missing_values(tmp_path, suffix):
         read_table(path)
 
 
+def test_a_labelled_code_among_numbers_is_asked_about(tmp_path):
+    labels = {"scale": {1: "low", 9: "high"}, "age": {98: "refused"}}
+    frame = pd.DataFrame({"scale": [1, 5, 9], "age": [20, 95, 98]})
+    pyreadstat.write_dta(frame, path := tmp_path / "s.dta", variable_value_labels=labels)
+    answers = [last_column(path, **options) for options in advice(read_table, path, cause="98, labelled 'refused'")]
+    assert answers == [[20, 95, None], [20, 95, 98]]
+
+
+def test_namibia_is_asked_about(saved):
+    path = saved("x,id\n1,ZA\n2,NA\n")
+    options = advice(read_table, path, text_columns=["id"], cause="'NA' among ids")
+    assert [last_column(path, text_columns=["id"], **each) for each in options] == [["ZA", None], ["ZA", "NA"]]
+
+
 def test_a_tibble_saved_by_r():
     assert read_table(CASES / "people.rds").to_pydict() == {
         "id": [1, 2, 3], "n": [1, None, 3], "x": [0.5, None, 2], "kind": ["NA", None, "b"], "s": ["é", None, "c"],
