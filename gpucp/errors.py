@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -12,8 +12,9 @@ MAX_COUNT = 2**31 - 1
 class InputError(ValueError):
     """A file, table or argument cannot be used. The message is one line and names the cause.
 
-    Each of `parameters` is the text in the message that names an argument, such as "train_size", "ids=" or
-    "header=True". The command shows its own option there. Give one twice if the message names it twice.
+    Each of `parameters` is the exact text that names an argument, where the command shows its own option. A name such
+    as "train_size" is the message's subject, so it comes before any of the user's text. Advice such as "ids=" or
+    "header=True" comes after.
     """
 
     def __init__(self, message: str, *parameters: str) -> None:
@@ -21,6 +22,16 @@ class InputError(ValueError):
         super().__init__(" ".join(line.strip() for line in message.splitlines()))
         self.parameters = parameters
         self.source = ""
+
+    def parts(self) -> Iterator[tuple[str, bool]]:
+        """The message in pieces, each with whether it is one of the parameters."""
+        message, done = str(self), 0
+        finders = {name: message.rfind if "=" in name else message.find for name in self.parameters}
+        for start, name in sorted((find(name, len(self.source)), name) for name, find in finders.items()):
+            if start >= done:
+                yield from ((message[done:start], False), (name, True))
+                done = start + len(name)
+        yield message[done:], False
 
     def about(self, source: object) -> InputError:
         """This error, with the name of the file that it is about in front."""

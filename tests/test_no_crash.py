@@ -167,7 +167,7 @@ CALLS = {
     ),
     "read_graph.options": (
         partial(gpucp.read_graph, "edges.csv", source="a", target="b"),
-        dict(network=None, matrix=None, node_name=None, missing=0, decimal=".", sheet=None, encoding="utf-8"),
+        dict(network=None, matrix=None, node_name=None, nobody=0, decimal=".", sheet=None, encoding="utf-8"),
     ),
     "read_table": (gpucp.read_table, dict(path="edges.csv", text_columns=["a"], columns=["b"], optional_columns=[])),
     "read_table.options": (

@@ -38,9 +38,7 @@ def _table(rows: pd.DataFrame) -> str:
     for (problem, design), group in rows.groupby(["problem", "design"], sort=False):
         cells = [" / ".join(_number(name, value) for value in group[name]) for name in figures]
         lines.append([problem, design, f"{group['labels'].iloc[0]:,.0f}", *cells])
-    headers = [
-        name[0].upper() + name[1:] for name in ("target", "design", "labels", *figures)
-    ]
+    headers = [name[0].upper() + name[1:] for name in ("target", "design", "labels", *figures)]
     table = tabulate(lines, headers, "github", disable_numparse=True)
     return f"Each cell gives {' / '.join(rows['contender'].unique())}.\n\n{table}"
 

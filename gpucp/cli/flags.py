@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 import shlex
 from argparse import Namespace
 from contextlib import suppress
@@ -15,14 +14,12 @@ from gpucp.errors import InputError
 RENAMED = {
     "confidence_level": "--confidence",
     "ids": "--id",
+    "graph=": "EDGES",
     "bounds": "--min-value and --max-value",
     "degree=": "--degree-column",
     "degree:": "--degree-column:",
     "source= and target=": "--edge-columns",
 }
-# The user's own text is in quotes, or is part of a path.
-QUOTED = r"""(?<!\w)'[^']*'|"[^"]*\""""
-ALONE = r"(?<![\w./\\-])({})(?![\w/\\-]|\.\w)"
 
 
 def flag(name: str) -> str:
@@ -31,19 +28,9 @@ def flag(name: str) -> str:
 
 def with_flags(error: Exception, options: Namespace) -> str:
     """The error's message, with an option for each parameter that it carries."""
-    message = " ".join(str(error).splitlines())
-    if not isinstance(error, InputError) or not error.parameters:
-        return message
-    waiting = list(error.parameters)
-
-    def swap(found: re.Match[str]) -> str:
-        if found[1] not in waiting:
-            return found[0]
-        waiting.remove(found[1])
-        return _option(found[1], options)
-
-    names = "|".join(map(re.escape, sorted(waiting, key=len, reverse=True)))
-    return error.source + re.sub(f"{ALONE.format(names)}|{QUOTED}", swap, message.removeprefix(error.source))
+    if not isinstance(error, InputError):
+        return " ".join(str(error).splitlines())
+    return "".join(_option(text, options) if is_parameter else text for text, is_parameter in error.parts())
 
 
 def _option(parameter: str, options: Namespace) -> str:

@@ -24,7 +24,7 @@ from gpucp.io.graphs import read_graph
 from gpucp.models.named import MODELS
 from gpucp.models.predictions import Predictions
 
-GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight", "network", "matrix", "node_name")
+GRAPH_OPTIONS = ("edges", "directed", "header", "edge_columns", "weight", "network", "matrix", "node_name", "nobody")
 # The options that each kind of sample takes.
 OPTIONS = {
     "ego": ("root", "min_degree"),

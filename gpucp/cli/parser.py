@@ -65,6 +65,7 @@ def build_parser() -> Parser:
     _add_graph(sample, required=False)
     design, field = _add_design(sample), _add_survey(sample)
     field.add_argument("--id", metavar="COLUMN", help="the respondents' ids")
+    _add_missing(field.add_argument)
     _add_logs(design, field)
     design.add_argument("--training-nodes", action="store_true", help="list just the nodes to train your own model on")
     _add_out(sample)
@@ -120,9 +121,9 @@ def _add_graph(parser: Any, required: bool = True) -> None:
     add("--network", type=_names, metavar="NAME", help="which of the file's networks or relations to read, or all")
     add("--matrix", action=argparse.BooleanOptionalAction, help="whether the file is an adjacency matrix")
     add("--node-name", metavar="ATTRIBUTE", help="GraphML, GEXF, GML: the attribute that holds the ids")
+    add("--nobody", type=lambda text: text.split(","), metavar="A,B", help="codes that stand in place of an id")
 
     add = parser.add_argument_group("every file").add_argument
-    add("--missing", action="append", metavar="[COLUMN=]A,B", help="codes for a missing value; may be given again")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or , where a file does not show it")
     add("--sheet", type=_names, metavar="NAME", help="the sheet of each workbook, with that of --nodes last")
     add("--encoding", metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
@@ -135,10 +136,15 @@ def _add_data(parser: Any, needs_nodes: bool) -> None:
     add("--target", required=needs_nodes, metavar="COLUMN", help="what to predict; empty where it is unknown")
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
     add("--exclude", type=_names, metavar="A,B", help="columns to leave out")
+    _add_missing(add)
     add("--categories", type=_names, metavar="A,B", help="columns whose numbers are codes of categories")
     add("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     add("--value-labels", action=argparse.BooleanOptionalAction, help="Stata, SPSS: labels in place of codes (default)")
     add("--skip-absent", action="store_true", help="go on without the sampled nodes that have no row")
+
+
+def _add_missing(add: Any) -> None:
+    add("--missing", action="append", metavar="[COLUMN=]A,B", help="codes for a missing value; may be given again")
 
 
 def _add_design(parser: Any) -> Any:

@@ -28,7 +28,7 @@ def graph_of(options: Namespace) -> Graph:
     return read_graph(
         options.edges, directed=options.directed, header=options.header, source=source, target=targets,
         weight=options.weight, network=options.network, matrix=options.matrix, node_name=options.node_name,
-        missing=missing_of(options), device=options.device, **reading_of(options, "edges"),
+        nobody=options.nobody, device=options.device, **reading_of(options, "edges"),
     )  # fmt: skip
 
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from gpucp.errors import InputError
-from gpucp.io.files import line_at, parsing
+from gpucp.io.files import parsing
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
 
@@ -31,6 +31,8 @@ NUMBER = re.compile(cells.ANY_NUMBER)
 MISSING = re.compile(f"{cells.MISSING_AMONG_VALUES}|{cells.NO_VALUE}")
 QUOTED = r'(?<![^,;|\s])"(?:[^"]|"")*"'
 LINE = re.compile(rf"(?:[#%][^\r\n]*|(?:{QUOTED}|[^\r\n])*)(?:\r\n?|\n|\Z)".encode())
+SAY_ADJLIST = "rows of any length are read only as an adjacency list, from a file named .adjlist"
+TOTALS = r"(?i)(?:grand )?(?:totals?|sum|mean|average):?"
 SPACED_NUMBERS = re.compile(r"\s*[0-9]+ +[0-9]+(\s|$)")
 
 
@@ -120,7 +122,7 @@ class Delimited:
         if not body or body.isspace():
             return [arrow.from_texts([])] * self.width
         if body.count(b'"') % 2:
-            self._refuse_bad_row(body, line_at(self.data, start))
+            self._refuse_bad_row(body, start)
         types = dict.fromkeys(range(self.width), pa.large_string())
         with parsing("table"):
             try:
@@ -130,7 +132,7 @@ class Delimited:
                 try:
                     columns = self._parse(pa.py_buffer(re.sub(blank, b"", body) + b"\n"), types, markers, True)
                 except pa.ArrowInvalid:
-                    self._refuse_bad_row(body, line_at(self.data, start))
+                    self._refuse_bad_row(body, start)
                     raise
         return [cells.tidy(column) for column in columns]
 
@@ -156,9 +158,10 @@ class Delimited:
         )
         return list(table.columns)
 
-    def _refuse_bad_row(self, body: bytes, first_line: int) -> None:
+    def _refuse_bad_row(self, body: bytes, start: int) -> None:
         """PyArrow names no line, and lets an open quote swallow the rest of the file."""
-        line, lines = first_line, (text.decode() for text in body.splitlines(keepends=True))
+        line = first_line = len((self.data[:start] + b".").splitlines())
+        lines = (text.decode() for text in body.splitlines(keepends=True))
         reader = csv.reader(lines, delimiter=self.delimiter, strict=True)
         try:
             for row in reader:
@@ -232,7 +235,7 @@ class Delimited:
     @property
     def _ragged(self) -> str:
         is_ragged = len({len(row.cells) for row in [self.first, *self.rest]}) > 2
-        return "rows of any length are read only as an adjacency list, from a file named .adjlist" * is_ragged
+        return SAY_ADJLIST * is_ragged
 
 
 def without_empty_rows(columns: list[Column], judged: list[Column] | None = None) -> list[Column]:
@@ -241,6 +244,14 @@ def without_empty_rows(columns: list[Column], judged: list[Column] | None = None
         return columns
     filled = arrow.from_numbers(~np.all([arrow.nulls(column) for column in judged or columns], axis=0))
     return [column.filter(filled) for column in columns]
+
+
+def totals_label(columns: list[Column]) -> str | None:
+    """Such as "Total", if that begins the last row and no other."""
+    for column in columns:
+        if len(column) > 2 and (label := column[-1].as_py()) is not None:
+            return label if re.fullmatch(TOTALS, label) and not arrow.matches(column[:-1], TOTALS).any() else None
+    return None
 
 
 def is_word(cell: str) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.io.delimited import NUMBER, Delimited, is_word
-from gpucp.io.edges import RELATION_NAMES, WEIGHT_NAMES, Choices
+from gpucp.io.edges import WEIGHT_NAMES, Choices, names_relations
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
 from gpucp.tables.names import find_column, is_unnamed, loosely, refuse_repeated_names
@@ -27,7 +27,7 @@ NOMINEE_WORDS = {*TARGET_WORDS, "nomination", "nom", "choice", "contact", "tie"}
 NODE_WORDS = {"id", "node", "vertex", "user", "name", "person", "actor", "author"}
 # In a list of all pairs, such a column says which are edges.
 TIE_NAMES = ("value", "count", "strength", "w", "n", "freq", "frequency", "tie", "link", "connected", "friends")
-OTHER_NAMES = (*WEIGHT_NAMES, *RELATION_NAMES, *TIE_NAMES, "time", "timestamp", "date", "label")
+OTHER_NAMES = (*WEIGHT_NAMES, *TIE_NAMES, "time", "timestamp", "date", "label")
 NOT_AN_ID = r"-?[0-9]*[.,:/-][0-9].*"  # a fraction, date or time
 FIRST_LOOK_ROWS = 10_000
 
@@ -146,7 +146,7 @@ def choose_roles(names: list[str], choices: Choices, named: bool = True) -> Role
         weight = next((i for i, name in enumerate(names) if name.casefold() in WEIGHT_NAMES), None)
     if len(targets) > 1 and weight is not None:
         raise InputError("a nomination table takes no weight=", "weight=")
-    kinds = [i for i, name in enumerate(names) if loosely(name) in RELATION_NAMES and i not in (*ends, weight)]
+    kinds = [i for i, name in enumerate(names) if names_relations(name) and i not in (*ends, weight)]
     may_weigh = weight is None and choices.weight is None
     ties = [i for i, name in enumerate(names) if may_weigh and loosely(name) in TIE_NAMES and i not in ends]
     return Roles(names, source, targets, weight, kinds, ties)
@@ -161,7 +161,7 @@ def _choose_ends(names: list[str], choices: Choices, named: bool) -> list[int]:
             raise InputError(f"source and target are both the column {names[ends[0]]!r}")
         return ends
     if len(names) < 2:
-        raise InputError("an edge list needs two columns, separated by commas, semicolons, tabs or spaces")
+        raise InputError("an edge list needs two columns")
     if not named and len(names) <= 4:
         return [0, 1]
     if nominations := _nominations(names):
@@ -170,6 +170,7 @@ def _choose_ends(names: list[str], choices: Choices, named: bool) -> list[int]:
         return list(known)
     others = (*(OTHER_NAMES if len(names) > 2 else WEIGHT_NAMES), loosely(str(choices.weight)))
     left = [i for i, name in enumerate(names) if not is_unnamed(name) and loosely(name) not in others]
+    left = [i for i in left if len(names) == 2 or not names_relations(names[i])]
     one_end_absent = len(names) > 2 and any(name.casefold() in ("source", "target", "from", "to") for name in names)
     if len(left) != 2 or one_end_absent:
         raise InputError(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.io import edge_columns
-from gpucp.io.delimited import NUMBER, Delimited, without_empty_rows
+from gpucp.io.delimited import NUMBER, SAY_ADJLIST, Delimited, totals_label, without_empty_rows
 from gpucp.io.edge_columns import Roles, ask_ends, ask_header, choose_roles
 from gpucp.io.edges import Choices, Edges, choose_networks, numbered_nodes
 from gpucp.tables import arrow, cells
@@ -37,6 +37,10 @@ def edges_of_text(text: Delimited, choices: Choices) -> Edges:
     comments = "\n".join(text.comments).lower()
     if re.match(r"%\s*bip\b", comments):
         raise InputError("this KONECT graph is bipartite, so an id means different nodes in its two columns")
+    if text.width < 2:
+        raise InputError(
+            f"an edge list needs two columns, separated by commas, semicolons, tabs or spaces; {SAY_ADJLIST}"
+        )
     edge_columns.skip_to_known_header(text)
     has_header = edge_columns.has_header(text, choices)
     if text.titles and not has_header:
@@ -82,9 +86,11 @@ def _read_columns(
     are_numbers = len(roles.targets) == 1 and (not text.rest or set(roles.ends) <= set(text.numeric_columns))
     if are_numbers and (quick := text.read_integers(start, roles.ends, others)):
         return dict(zip([*roles.ends, *others], quick, strict=True))
-    markers = [marker for marker in cells.MISSING if marker in choices.missing or "" not in choices.missing]
-    columns = dict(enumerate(without_empty_rows(text.read_text(start, markers))))
-    return columns | {i: cells.id_text(columns[i]) for i in roles.ends}
+    markers = [marker for marker in cells.MISSING if marker in choices.nobody or "" not in choices.nobody]
+    columns = without_empty_rows(text.read_text(start, markers))
+    if totals_label(columns) and not all(columns[i][-1].is_valid for i in roles.ends):
+        columns = [column[:-1] for column in columns]
+    return {i: cells.id_text(column) if i in roles.ends else column for i, column in enumerate(columns)}
 
 
 def _check_not_bits(text: Delimited, roles: Roles, choices: Choices) -> None:
@@ -113,8 +119,8 @@ def _edges(columns: dict[int, Column], roles: Roles, choices: Choices, delimiter
     two_way, chosen = _kinds(columns, roles, choices)
     nodes: Any = ()
     source, target = roles.ends
-    if {*choices.missing} & {*cells.MISSING}:  # a row with one end is a node without ties
-        has_source, has_target = (~arrow.nulls(columns[i]) for i in roles.ends)
+    if choices.nobody:  # a row with one end is a node without ties
+        has_source, has_target = (~arrow.nulls(columns[i]) & ~is_code(columns[i], choices.nobody) for i in roles.ends)
         nodes = encode(_rows(columns[source], chosen & has_source), _rows(columns[target], chosen & has_target))[0]
         chosen = chosen & has_source & has_target
     if not np.all(chosen):
@@ -145,21 +151,21 @@ def _rows(column: Column, chosen: Array) -> Column:
 
 
 def _nominations(columns: dict[int, Column], roles: Roles, choices: Choices) -> Edges:
-    """An arc from each respondent to each friend named. A code is missing only if it is no respondent's id."""
+    """An arc from each respondent to each friend named. A code is nobody only if it is no respondent's id."""
     respondents, (rows,) = encode(_ids(columns[roles.source], roles.names[roles.source]))
     sources, targets = [], []
     for i in roles.targets:
         filled = ~arrow.nulls(columns[i])
         named = arrow.plain(_rows(columns[i], filled)).cast(pa.large_string())
         outside = respondents.find(named, f"column {roles.names[i]!r}") < 0
-        gaps = outside & is_code(named, choices.missing)
-        if "" not in choices.missing and (doubtful := outside & ~gaps & arrow.matches(named, NOBODY)).any():
+        gaps = outside & is_code(named, choices.nobody)
+        if "" not in choices.nobody and (doubtful := outside & ~gaps & arrow.matches(named, NOBODY)).any():
             code = named[int(doubtful.argmax())].as_py()
-            say = f"missing={[*choices.missing, code] if choices.missing else code!r}"
+            say = f"nobody={[*choices.nobody, code] if choices.nobody else code!r}"
             raise InputError(
                 f"column {roles.names[i]!r} names {code!r}, who is no respondent; pass {say} if that means nobody, "
-                "or missing='' if it is an id",
-                say, "missing=''",
+                "or nobody='' if it is an id",
+                say, "nobody=''",
             )  # fmt: skip
         sources.append(rows[filled][~gaps])
         targets.append(_rows(named, ~gaps))
@@ -169,7 +175,7 @@ def _nominations(columns: dict[int, Column], roles: Roles, choices: Choices) -> 
 def _kinds(columns: dict[int, Column], roles: Roles, choices: Choices) -> tuple[Array | None, Any]:
     """Which edges Gephi's Type calls undirected, and which are in the chosen relations."""
     two_way, relations = None, None
-    for i in roles.kinds:
+    for i in [*roles.kinds, *(i for i in roles.ties if edge_columns.are_words(columns[i][:1000]))]:
         if pa.types.is_nested(columns[i].type):
             continue
         hashed = pc.dictionary_encode(arrow.plain(columns[i]).cast(pa.large_string()), null_encoding="encode")
@@ -198,9 +204,9 @@ def _kinds(columns: dict[int, Column], roles: Roles, choices: Choices) -> tuple[
 def _ids(column: Column, name: str) -> Any:
     if column.null_count:
         raise InputError(
-            f"column {name!r} has no id in edge {name_some(np.flatnonzero(arrow.nulls(column)) + 1)}; pass missing='' "
-            "if an empty cell leaves a node without ties and NA is an id, or missing='NA' if NA does so too",
-            "missing=''", "missing='NA'",
+            f"column {name!r} has no id in edge {name_some(np.flatnonzero(arrow.nulls(column)) + 1)}; pass nobody='' "
+            "if an empty cell leaves a node without ties and NA is an id, or nobody='NA' if NA does so too",
+            "nobody=''", "nobody='NA'",
         )  # fmt: skip
     return arrow.to_numpy(column) if arrow.is_number(column) else arrow.plain(column)
 

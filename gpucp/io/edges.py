@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
@@ -12,15 +13,15 @@ from gpucp.errors import InputError, name_some
 from gpucp.graph.edges import check_node_count
 from gpucp.io.files import choose_one
 from gpucp.tables.frames import listed
+from gpucp.tables.names import loosely
 
 WeightChoice: TypeAlias = str | Literal[False] | None
 
 WEIGHT_NAMES = ("weight", "weights")
-# A column or attribute of this name says which relation or network an edge belongs to.
-RELATION_NAMES = (
-    "relation", "relationship", "interaction", "kind", "type", "edge type", "tie type", "relation type",
-    "layer", "layer id", "network", "network id", "graph", "graph id", "wave", "village", "school", "classroom",
-)  # fmt: skip
+RELATION_NAME = (
+    r"(?:edge|tie|link)? ?(?:type|kind)|(?:rel|relation(?:ship)?|interaction|connection)(?: ?type)?"
+    r"|(?:layer|network|graph|wave|village|school|classroom)(?: ?id)?"
+)
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,13 @@ class Choices:
     network: Any = None
     matrix: bool | None = None
     node_name: str | None = None
-    missing: list[str] = field(default_factory=list)
+    nobody: list[str] = field(default_factory=list)
     decimal: str | None = None
+
+
+def names_relations(name: str) -> bool:
+    """Whether a column or attribute of this name says which relation or network an edge belongs to."""
+    return bool(re.fullmatch(RELATION_NAME, loosely(name)))
 
 
 def choose_networks(names: list[str], wanted: Any) -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import lzma
 import os
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gpucp.errors import InputError, name_some
+from gpucp.io.unread import check_suffix
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -25,25 +25,6 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".xz": lzma.decompress,
 }
 PARQUET_SUFFIXES = (".parquet", ".pq")
-# fmt: off
-UNREAD_SUFFIXES = (
-    ".zip", ".tar", ".tgz", ".7z", ".rar", ".zst", ".json", ".jsonl", ".cyjs", ".npy", ".pkl", ".pickle", ".gpickle",
-    ".pt", ".mat", ".h5", ".hdf5", ".sqlite", ".db", ".sas7bdat", ".xpt", ".por", ".numbers", ".gephi", ".gt", ".g6",
-    ".s6", ".graph", ".metis", ".lgl", ".tlp", ".##h", ".##d", ".pdf", ".docx", ".html",
-)
-# fmt: on
-# Formats that are not read, by how their text begins.
-UNREAD_OPENINGS = {
-    "UCINET DL": rb"(?i)\s*dl[\s,]+(?:n[rcm]?\s*=|n\s+\d|format\b)",
-    "NetDraw VNA": rb"(?i)\s*\*(?:node|tie) data",
-    "Graphviz DOT": rb'(?i)\s*(?:(?://|#).*\s+)*(?:strict\s+)?(?:di)?graph\s*(?:"[^"]*"|\w*)\s*\{',
-    "GUESS GDF": rb"(?i)\s*nodedef>",
-    "LEDA": rb"\s*(?:#.*\s+)*LEDA\.GRAPH",
-    "DIMACS": rb"(?:c\b.*\s+)*p [a-z]+ \d+ \d+",
-    "JSON": rb'\s*(?:\[\s*)?\{\s*"',
-    "HTML": rb"(?i)\s*<(?:!doctype html|html)",
-}
-SAY_EXPORT = "unpack it, or save it as CSV"
 
 
 def as_path(path: PathLike) -> Path:
@@ -61,8 +42,7 @@ def format_suffix(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    if (suffix := format_suffix(path)) in UNREAD_SUFFIXES:
-        raise InputError(f"{suffix} files are not read; {SAY_EXPORT}")
+    check_suffix(format_suffix(path))
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -77,32 +57,20 @@ def read_bytes(path: Path) -> bytes:
 
 def as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """A text file without its byte-order mark, and a note if its encoding was assumed."""
-    notes = []
     if encoding is not None:
         try:
-            # The command has one encoding for all its files, and plain ASCII is not UTF-16.
-            is_plain = codecs.lookup(encoding).name.startswith("utf-16") and data.isascii() and b"\0" not in data
-            data = data.decode("ascii" if is_plain else encoding).removeprefix("\ufeff").encode()
+            return data.decode(encoding).removeprefix("\ufeff").encode(), []
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(f"encoding={encoding!r} does not fit: {error}", f"encoding={encoding!r}") from error
-    elif not data.isascii():
-        from bs4.dammit import UnicodeDammit
+    if data.isascii():
+        return data, []
 
-        # It goes by a byte-order mark and then by this order, where statistical detectors misread short files.
-        found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
-        data = (found.unicode_markup or "").encode()
-        if found.original_encoding == "latin-1":
-            raise InputError("not UTF-8, UTF-16 or Windows-1252; if it is text, name its encoding=", "encoding=")
-        notes = ["read as Windows-1252"] * (found.original_encoding == "windows-1252")
-    if (nul := data.find(b"\0")) >= 0:
-        raise InputError(
-            f"line {line_at(data, nul)} holds a NUL: the format is not one that is read, or the text needs encoding=",
-            "encoding=",
-        )
-    for name, opening in UNREAD_OPENINGS.items():
-        if re.match(opening, data[:4096]):
-            raise InputError(f"{name} files are not read; save it as CSV or GraphML")
-    return data, notes
+    from bs4.dammit import UnicodeDammit
+
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    if found.original_encoding == "latin-1":  # any bytes pass as that
+        raise InputError("not UTF-8, UTF-16 or Windows-1252; if it is text, name its encoding=", "encoding=")
+    return (found.unicode_markup or "").encode(), ["read as Windows-1252"] * (found.original_encoding == "windows-1252")
 
 
 def choose_one(names: list[str], wanted: Any, parameter: str, kind: str) -> str:
@@ -122,10 +90,6 @@ def from_extra(module: str, suffix: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise InputError(f'{suffix} files need the extra "files": pip install ".[files]" in a clone') from error
-
-
-def line_at(data: bytes, offset: int) -> int:
-    return len((data[:offset] + b".").splitlines())
 
 
 @contextmanager

@@ -19,9 +19,10 @@ from gpucp.io.edge_columns import known_ends
 from gpucp.io.edge_lists import edges_of_table, edges_of_text
 from gpucp.io.edges import Choices, Edges, WeightChoice
 from gpucp.io.files import PathLike, as_path, as_utf8, format_suffix, naming, read_bytes
+from gpucp.io.unread import check_text
 from gpucp.tables.frames import listed
 from gpucp.tables.ids import encode
-from gpucp.tables.missing import MissingCodes
+from gpucp.tables.missing import spelled_codes
 from gpucp.tables.names import loosely
 
 
@@ -29,7 +30,7 @@ def read_graph(
     path: PathLike, *, directed: bool | None = None, nodes: Any = None, header: bool | None = None,
     source: str | None = None, target: str | Sequence[str] | None = None, weight: WeightChoice = None,
     network: str | Sequence[str] | None = None, matrix: bool | None = None, node_name: str | None = None,
-    missing: Any = None, decimal: str | None = None, sheet: str | None = None, encoding: str | None = None,
+    nobody: Any = None, decimal: str | None = None, sheet: str | None = None, encoding: str | None = None,
     device: str = "auto",
 ) -> Graph:  # fmt: skip
     """A graph from an edge list, nomination table or adjacency matrix in any format that `read_table` reads, or from
@@ -45,7 +46,8 @@ def read_graph(
         or a third column of numbers in a file without a header. A weight of 0 is no edge.
     network: which of a file's networks or relations to read, or "all".
     node_name: the attribute that holds the ids in GraphML, GEXF or GML.
-    missing: what stands for nobody in a nomination table. "" or "NA" lets an edge list have rows with one end.
+    nobody: a code such as 0, "NA" or "" that stands in place of an id, or a list of them. An edge list's row with one
+        end is then a node without ties.
     decimal, sheet, encoding: as for `read_table`.
     """
     path = as_path(path)
@@ -57,7 +59,8 @@ def read_graph(
         directed, header, None if source is None else str(source),
         list(map(str, listed([target] if isinstance(target, int) else target, "target"))),
         weight if weight is None or weight is False else str(weight), network, matrix, node_name,
-        MissingCodes.of(missing).everywhere, None if decimal is None else check_choice("decimal", decimal, (".", ",")),
+        [] if nobody is None else spelled_codes(nobody, "nobody"),
+        None if decimal is None else check_choice("decimal", decimal, (".", ",")),
     )  # fmt: skip
     get_device(device)
     with naming(path):
@@ -82,7 +85,9 @@ def _read_edges(data: bytes, suffix: str, choices: Choices, sheet: str | None, e
         table = packages.read_typed(data, suffix, sheet, encoding)[0]
         if not choices.matrix:
             return edges_of_table(table, choices)
-        rows = Delimited.of_rows([table.column_names, *zip(*table.to_pydict().values(), strict=True)])
+        labels = (table.schema.pandas_metadata or {}).get("index_columns", [])  # pandas puts them last
+        columns = table.select(sorted(table.column_names, key=lambda name: name not in labels)).to_pydict()
+        rows = Delimited.of_rows([columns, *zip(*columns.values(), strict=True)])
     elif suffix in packages.WORKBOOK_SUFFIXES:
 
         def is_header(row: list[str]) -> object:
@@ -92,6 +97,7 @@ def _read_edges(data: bytes, suffix: str, choices: Choices, sheet: str | None, e
         rows = packages.read_workbook(data, suffix, sheet, is_header, choices.decimal)[0]
     else:
         text = as_utf8(data, encoding)[0]
+        check_text(text)
         if re.match(rb"(?i)%+MatrixMarket", text):
             return matrices.read_matrix_market(text, choices)
         if suffix == ".mtx":

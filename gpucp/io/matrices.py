@@ -77,7 +77,7 @@ def _entries(rows: Array, columns: Array, values: Array, two_way: bool, nodes: A
 def edges_of_square(text: Delimited, choices: Choices) -> Edges | None:
     """The edges of a matrix that is written out, or None if the text is something else."""
     top = text.names()
-    may_be_square = text.width >= max(3, len(text.rest)) and not known_ends(top) and choices.source is None
+    may_be_square = text.width >= max(3, len(text.rest)) and choices.source is None
     if not (choices.matrix or (choices.matrix is None and may_be_square)):
         return None
     try:
@@ -91,7 +91,8 @@ def edges_of_square(text: Delimited, choices: Choices) -> Edges | None:
     is_hollow, is_binary = not matrix.diagonal().any(), np.isin(matrix, (0, 1)).all()
     has_sides = labels is not None and len(labels) == len(text.rest) < text.width and all(map(is_word, labels))
     has_fractions = two_way and (matrix[:, 0] % 1).any()
-    is_evident = is_hollow or is_binary or has_fractions or len(matrix) > WIDEST_EDGE_LIST
+    is_wide, names_ends = len(matrix) > WIDEST_EDGE_LIST, bool(known_ends(top)) or "id" in map(loosely, top)
+    is_evident = sum((is_hollow or is_binary or has_fractions, is_wide, not names_ends)) >= 2
     if not (choices.matrix or has_sides or (is_evident and len(matrix) > 2)):
         return None
     rows, columns_ = np.nonzero(matrix)
@@ -116,7 +117,7 @@ def _labels_and_cells(
                     column_of = dict(zip(map(spell, names), below[1:], strict=True))
                     if len(column_of) == len(left) and column_of.keys() == set(map(spell, left)):
                         return left, [column_of[spell(label)] for label in left]
-            if counts and _are_labels(top[1:]) and all(map(is_word, top[1:])):
+            if counts and not top[0] and _are_labels(top[1:]) and all(map(is_word, top[1:])):
                 return top[1:], below[1:]
             if top[0] or any(map(is_word, left)):
                 raise InputError(

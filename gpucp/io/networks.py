@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucp.errors import InputError, name_some
-from gpucp.io.edges import RELATION_NAMES, WEIGHT_NAMES, Choices, Edges, choose_networks, numbered_nodes
+from gpucp.io.edges import WEIGHT_NAMES, Choices, Edges, choose_networks, names_relations, numbered_nodes
 from gpucp.io.files import parsing
-from gpucp.tables.names import find_column, loosely
+from gpucp.tables.names import find_column
 
 # A node of a grid, as NetworkX writes it.
 TUPLE = r"\([^()\r\n]*\)"
@@ -104,7 +104,7 @@ def _relations(ties: list[Tie], choices: Choices) -> dict[str, list[Tie]]:
     attributes = dict.fromkeys(name for tie in ties for name in tie.attributes)
     found = {"": ties}
     for name in attributes:
-        if loosely(name) in RELATION_NAMES and name != choices.weight and len(found) < 2:
+        if names_relations(name) and name != choices.weight and len(found) < 2:
             found = {}
             for tie in ties:
                 found.setdefault(str(tie.attributes.get(name, "(none)")), []).append(tie)
@@ -197,6 +197,8 @@ def _read_gml(text: str) -> Network:
 
     if len(re.findall(r"(?m)^graph\s*\[", text)) > 1:
         raise InputError("GML files with several graphs are not read; save each in a file of its own")
+    # igraph writes 1e-05, of which NetworkX reads the 1.
+    text = re.sub(r'("[^"]*")|(?<=\s)([+-]?\d+)(?=[eE][+-]?\d)', lambda found: found[1] or f"{found[2]}.0", text)
     with parsing("GML file", nx.NetworkXError, TypeError, AttributeError, LookupError, RecursionError):
         # NetworkX refuses a repeated edge unless the file declares that it may have them.
         graph = nx.parse_gml(re.sub(r"\bgraph\s*\[", r"\g<0> multigraph 1 ", text, count=1), label=None)

@@ -19,8 +19,9 @@ import pyarrow.csv
 
 from gpucp.backend import to_host
 from gpucp.errors import InputError
-from gpucp.io.files import PARQUET_SUFFIXES, UNREAD_SUFFIXES, PathLike, as_path, format_suffix
+from gpucp.io.files import PARQUET_SUFFIXES, PathLike, as_path, format_suffix
 from gpucp.io.packages import TABLE_SUFFIXES
+from gpucp.io.unread import UNREAD_SUFFIXES
 from gpucp.tables import arrow, cells
 from gpucp.tables.arrow import Column
 

@@ -16,8 +16,9 @@ import numpy as np
 
 from gpucp.backend import Array
 from gpucp.errors import InputError, check_choice, name_some
+from gpucp.io.delimited import TOTALS
 from gpucp.io.packages import rdsat_columns
-from gpucp.io.tables import TOTALS, read_table
+from gpucp.io.tables import read_table
 from gpucp.tables import arrow
 from gpucp.tables.frames import as_frame, listed
 from gpucp.tables.ids import NodeIds, encode
@@ -112,7 +113,7 @@ def derive_recruitment(
         causes = "; ".join(_causes(tokens, is_unresolved, rows, by_coupon))
         if unresolved == "error":
             unknown = tokens.values.take(np.unique(tokens.presented[is_unresolved])).tolist()
-            say = [f"missing={code!r}" for code in unknown if USUAL_CODE.fullmatch(str(code))][:1]
+            say = [f"missing={ {names[1]: code}!r}" for code in unknown if USUAL_CODE.fullmatch(str(code))][:1]
             raise InputError(
                 f"{'; '.join([causes, *reused])}. Correct the table, "
                 + "".join(f"pass {option} if that means nobody, " for option in say)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,16 +14,14 @@ from gpucp.errors import InputError, check_choice
 from gpucp.graph.edges import check_flag
 from gpucp.io import networks, packages
 from gpucp.io.columns import ColumnReader, Source
-from gpucp.io.delimited import NUMBER, Delimited, is_word, without_empty_rows
+from gpucp.io.delimited import NUMBER, Delimited, is_word, totals_label, without_empty_rows
 from gpucp.io.files import as_path, as_utf8, format_suffix, naming, read_bytes
+from gpucp.io.unread import check_text
 from gpucp.tables import arrow, cells
-from gpucp.tables.arrow import Column
 from gpucp.tables.frames import listed
 from gpucp.tables.missing import MissingCodes
 from gpucp.tables.names import find_column, loosely, refuse_repeated_names
 from gpucp.tables.notes import with_notes
-
-TOTALS = r"(?i)(?:grand )?(?:totals?|sum|mean|average):?"
 
 
 def read_table(
@@ -92,6 +89,7 @@ def _open(path: Path, sought: set[str], sheet: Any, encoding: Any, decimal: str 
         rows, notes = packages.read_workbook(data, suffix, sheet, lambda row: sought <= set(map(loosely, row)), decimal)
         return _of_text(rows, notes, sought)
     text, notes = as_utf8(data, encoding)
+    check_text(text)
     if found := networks.read_networks(text, suffix, None if encoding else data):
         return _of_text(Delimited.of_rows(networks.node_rows(found, node_name)), [], set())
     return _of_text(packages.read_rdsat(text) or Delimited(text), notes, sought)
@@ -125,18 +123,10 @@ def _of_text(text: Delimited, notes: list[str], sought: set[str]) -> Source:
     else:
         marked = [arrow.without(column, arrow.is_in(column, cells.MISSING)) for column in written]
     written, marked = without_empty_rows(written, marked), without_empty_rows(marked)
-    if label := _totals_label(marked):
+    if label := totals_label(marked):
         notes = [*notes, f"the last row, {label!r}, is taken to sum up the others and is left out"]
         written, marked = ([column[:-1] for column in columns] for columns in (written, marked))
     kept = [i for i, name in enumerate(names) if name or marked[i].null_count < len(marked[i])]
     gaps = [i for i in kept if marked[i].null_count > written[i].null_count]
     markers = {numbered[i]: arrow.nulls(marked[i]) & ~arrow.nulls(written[i]) for i in gaps}
     return Source({numbered[i]: written[i] for i in kept}, notes, text=text, markers=markers)
-
-
-def _totals_label(columns: list[Column]) -> str | None:
-    """Such as "Total", if that begins the last row and no other."""
-    for column in columns:
-        if len(column) > 2 and (label := column[-1].as_py()) is not None:
-            return label if re.fullmatch(TOTALS, label) and not arrow.matches(column[:-1], TOTALS).any() else None
-    return None

@@ -107,10 +107,11 @@ def distinct_texts(column: Column) -> tuple[Column, Array]:
     _, offsets, data = column.buffers()
     bounds = np.frombuffer(offsets, np.int64, len(column) + 1, 8 * column.offset)
     sums = np.add.reduceat(np.frombuffer(data, np.uint8, bounds[-1]), bounds[:-1], dtype=np.uint8)
-    found, codes = [], np.empty(len(column), np.int32)
+    found, n_found, codes = [], 0, np.empty(len(column), np.int32)
     for rows in np.split(np.argsort(sums, kind="stable"), np.cumsum(np.bincount(sums))[:-1]):
         hashed = column.take(from_numbers(rows)).dictionary_encode()
-        codes[rows] = to_numpy(hashed.indices) + sum(map(len, found))
+        codes[rows] = to_numpy(hashed.indices) + n_found
+        n_found += len(hashed.dictionary)
         found.append(hashed.dictionary)
     return pa.concat_arrays(found), codes
 

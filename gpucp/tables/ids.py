@@ -9,6 +9,7 @@ PyArrow is imported only where ids are not plain integers in a dense range.
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ SHORT_SET = 200
 INTEGER = r"0|-?[1-9][0-9]*"
 # R writes 100000 as 1e+05, and NumPy's savetxt writes 7 as 7.000000000000000000e+00.
 WHOLE_FLOAT = rf"(?:{INTEGER})\.0+|-?[0-9](?:\.[0-9]+)?(?:e\+[0-9]+|E\+0[0-9])"
+GROUPED = re.compile(r"[0-9]{1,3}(?:[,. ][0-9]{3})+")
 ROUNDED_BY_SPREADSHEET = r"[0-9][.,][0-9]+E\+[1-9][0-9]"
 
 
@@ -95,7 +97,7 @@ class NodeIds:
         for known in candidates.tolist():
             if (wanted := spellings.get(_loosely(known))) is not None and str(wanted) != str(known):
                 zeros_only = str(wanted).lstrip("0") == str(known).lstrip("0")
-                cause = "leading zeros" if zeros_only else "letter case, spaces and the encoding of accents"
+                cause = "leading zeros" if zeros_only else "letter case, spaces, separators and the encoding of accents"
                 return f" ({name_some([wanted])} is not {name_some([known])}: {cause} are part of an id)"
         return ""
 
@@ -362,4 +364,5 @@ def _parse_integers(text: Any) -> tuple[Array, Array]:
 
 
 def _loosely(value: Any) -> str:
-    return unicodedata.normalize("NFKC", str(value)).strip().lstrip("0").casefold()
+    text = unicodedata.normalize("NFKC", str(value)).strip().lstrip("0").casefold()
+    return re.sub("[,. ]", "", text) if GROUPED.fullmatch(text) else text

@@ -30,8 +30,8 @@ class MissingCodes:
     def of(cls, missing: Any) -> MissingCodes:
         """From a code, a list of them, or a dict of either by column name, in which None stands for every column."""
         given = missing if isinstance(missing, Mapping) else {} if missing is None else {None: missing}
-        by_column = {str(name): _spelled(codes) for name, codes in given.items() if name is not None}
-        return cls(_spelled(given[None]) if None in given else [], by_column)
+        by_column = {str(name): spelled_codes(codes) for name, codes in given.items() if name is not None}
+        return cls(spelled_codes(given[None]) if None in given else [], by_column)
 
     def among(self, names: Iterable[str]) -> MissingCodes:
         """With each column under the name that the table has for it."""
@@ -93,9 +93,9 @@ def _is_usual(value: float) -> bool:
     return bool(USUAL_CODE.fullmatch(f"{value:.15g}"))
 
 
-def _spelled(codes: Any) -> list[str]:
-    check_length(codes, "missing")
+def spelled_codes(codes: Any, what: str = "missing") -> list[str]:
+    check_length(codes, what)
     listed = list(codes) if isinstance(codes, list | tuple | set | range) else [codes]
     if odd := [code for code in listed if not isinstance(code, str | Real) or not str(code).isprintable()]:
-        raise InputError(f"missing must be numbers or text, or a dict of them by column, got {odd[0]!r}", "missing")
+        raise InputError(f"{what} must be codes that are numbers or text, got {odd[0]!r}", what)
     return [re.sub(r"(?<=\d)\.0$", "", str(code).strip()) for code in listed] or [""]

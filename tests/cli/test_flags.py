@@ -14,7 +14,7 @@ OPTIONS = Namespace(train_size=0.5, header=None, wave=1, groups=None, missing=No
     [
         ("train_size must be 1, got 'train_size'", ["train_size"], "--train-size must be 1, got 'train_size'"),
         ("column 'pass ids= now' is odd; pass ids=", ["ids="], "column 'pass ids= now' is odd; pass --id"),
-        ("a/wave/wave.csv isn't it; wave can't be", ["wave"], "a/wave/wave.csv isn't it; --wave can't be"),
+        ("give one of wave and train_size", ["train_size", "wave"], "give one of --wave and --train-size"),
         ("wave is 4, and the last wave is 3", ["wave"], "--wave is 4, and the last wave is 3"),
         ("pass header=True or header=False", ["header=True", "header=False"], "pass --header or --no-header"),
         ('groups="wave" needs waves', ['groups="wave"'], "--groups wave needs waves"),

@@ -47,9 +47,22 @@ def test_a_missing_code_is_asked_about_only_where_it_is_used(run, nodes):
         assert f"Column 'age': {code} is taken as a value" in run(f"{PLAIN} --missing age=").err
 
 
+def test_a_code_for_nobody_leaves_other_columns_alone(run):
+    people = np.arange(1, 121)
+    nodes = pd.DataFrame({"id": people, "y": pd.Series(np.where(people % 3, 0, 99)).mask(people > 117)})
+    nodes.to_csv("nodes.csv", index=False)
+    Path("friends.csv").write_text("id,friend1,friend2,friend3\n" + "".join(f"{i},{i % 120 + 1},0,0\n" for i in people))
+    printed = run(advised(run, f"predict friends.csv --nodes nodes.csv {JOB} --missing y= --model linear"))
+    assert pd.read_csv(io.StringIO(printed.out)).node.tolist() == [118, 119, 120]
+
+    nodes.assign(id=people + 200, by=np.where(people > 5, people % 5 + 201, 99)).to_csv("survey.csv", index=False)
+    line = "predict --survey survey.csv --id id --recruiter by --target y --missing y= --model linear"
+    assert pd.read_csv(io.StringIO(run(advised(run, line)).out)).node.tolist() == [318, 319, 320]
+
+
 def test_a_saved_fit_keeps_its_missing_codes(run, nodes):
     nodes.assign(age=np.where(nodes.id % 9 == 0, 99, 20 + nodes.id % 40)).to_csv("nodes.csv", index=False)
-    run(f"{PLAIN} --missing age=99 --save a.fit")
+    run(f"{PLAIN} --missing age=99 --model linear --save a.fit")
     Path("new.csv").write_text("id,a,b,Age\n1001,0,0,99\n1002,0,0,\n1003,0,0,98\n")
     coded, empty, real = pd.read_csv(io.StringIO(run("predict --load a.fit --nodes new.csv --id id").out)).prediction
     assert coded == empty != real

@@ -68,6 +68,8 @@ def test_cases_that_ask(name, cause, options, expected):
     ("text", "cause", "answers"),
     [
         ("from,to,layer\na,b,1\nb,c,2\n", "several networks", ["a-b", "a-b b-c"]),
+        ("from,to,edgeType\na,b,x\nb,c,y\n", "several networks", ["a-b", "a-b b-c"]),
+        ("from,to,tie\na,b,advice\nb,c,kin\n", "several networks", ["a-b", "a-b b-c"]),
         ("1,2,friend\n2,3,friend\n3,1,foe\n", "several networks", ["1-2 2-3", "1-2 1-3 2-3"]),
         ("Source,Target,Type,Kind\na,b,Directed,x\nb,c,Directed,y\n", "several networks", ["a>b", "a>b b>c"]),
         ("a b {'relation': 'x'}\nb c {'relation': 'y'}\n", "several networks", ["a-b c", "a-b b-c"]),
@@ -124,6 +126,8 @@ def test_matrices_with_labels_on_either_side(saved, tmp_path, labels, weight):
         frame.mask(np.eye(34, dtype=bool), "-").to_csv(),
         frame.rename(columns=lambda name: f"X{name}" if name in range(99) else name.replace(" ", ".")).to_csv(),
     ]  # fmt: skip
+    frame.rename(columns=str).rename_axis("who").to_parquet(tmp_path / "matrix.parquet", index=True)
+    assert arcs(read_graph(tmp_path / "matrix.parquet", matrix=True)) == arcs(read_graph(tmp_path / "matrix.xlsx"))
     for path in [tmp_path / "matrix.xlsx", *(saved(text, f"{i}.csv") for i, text in enumerate(texts))]:
         graph = read_graph(path)
         assert ({frozenset(ends): w for ends, w in arcs(graph).items()}, graph.directed) == (expected, False), path
@@ -147,9 +151,15 @@ def test_matrices_with_labels_on_either_side(saved, tmp_path, labels, weight):
         ("# made by hand\nAnn Lee,C#,{'weight': 2, 'on': datetime.date(2020, 1, 1)}\n", {}, "Ann Lee-C#:2"),
         ("Source,Target,Type\na,b,Orienté\nb,c,Non orienté\n", {}, "a>b b>c c>b"),
         ("% asym signed\n1 2 0\n2 3 -1\n", {}, "1>2:0 2>3:-1"),
-        ("ego,alter\na,b\nc,\n", {"missing": ""}, "a-b c"),
-        ("from,to\n98,99\n", {"missing": 99}, "98-99"),
-        ("id,age,a,b\n1,30,99,0\n99,31,0,\n", {"source": "id", "target": ["a", "b"], "missing": [0, 99]}, "1>99"),
+        ("ego,alter\na,b\nc,\n", {"nobody": ""}, "a-b c"),
+        ("from,to\n1,2\n3,0\n", {"nobody": 0}, "1-2 3"),
+        ("from,to,weight\n1,2,1\n2,3,2\nTotal,,3\n", {}, "1-2:1 2-3:2"),
+        ("from,to\n1,2\n2,3\nTotal,3\n", {}, "1-2 2-3 3-Total"),
+        ("id,friend1,friend2,friend3\n1,2,3,\n2,1,,\n3,,,\n", {}, "1>2 1>3 2>1"),
+        (",node1,node2,node3\nnode1,0,1,0\nnode2,1,0,1\nnode3,0,1,0\n", {}, "node1-node2 node2-node3"),
+        ('graph [ node [ id 0 label "a 1e5" ] edge [ source 0 target 1 weight 2e-05 ] node [ id 1 label "b" ] ]', {},
+         "a 1e5-b:2e-05"),
+        ("id,age,a,b\n1,30,99,0\n99,31,0,\n", {"source": "id", "target": ["a", "b"], "nobody": [0, 99]}, "1>99"),
         ("*Network n\n*Vertices 2\n*Edges\n1 2\n*Partition p\n*Vertices 2\n1\n2\n", {}, "1-2"),
         ("*Vertices 3\n*Edges\n1 2 0\n2 3 2\n", {}, "2-3:2 1"),
         ("%%MatrixMarket matrix coordinate real general\n% 3 3 1\n2 1 0.5\n", {}, "2>1:0.5 3"),

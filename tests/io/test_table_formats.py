@@ -271,7 +271,7 @@ def test_a_real_rdsat_file_is_its_csv(data):
 def test_missing_codes_among_coupons_and_recruiters():
     survey = {"id": [1, 2, 3, 4], "own": [999, 999, 99, 12], "a": [99, 999, 999, 999], "b": [12, 999, 999, 999]}
     columns = {"id": "id", "coupon": "own", "issued": ["a", "b"]}
-    assert advice(derive_recruitment, survey, cause="several", **columns)[0] == {"missing": 999}
+    assert advice(derive_recruitment, survey, cause="several", **columns)[0] == {"missing": {"own": 999}}
     for missing in (999, [99, 999], {"own": 999}):
         assert derive_recruitment(survey, missing=missing, **columns).recruiters.tolist() == [-1, -1, 0, 0]
     survey = {"id": [1, 99, 3], "by": [-9, 1, 99]}

@@ -122,6 +122,19 @@ def test_unusable_ids(column, message):
         encode(column)
 
 
+def test_many_text_ids_are_ranked_as_few_are(monkeypatch):
+    monkeypatch.setattr("gpucp.tables.arrow.ROWS_FOR_ONE_TABLE", 10)
+    words = np.array([f"{'né' * (i % 7)}#{i}" for i in np.random.default_rng(0).integers(0, 900, 5000)], object)
+    node_ids, codes = encode(words[:3000], words[3000:])
+    values, ranks = np.unique(words, return_inverse=True)
+    assert (node_ids.values.tolist(), np.concatenate(codes).tolist()) == (values.tolist(), ranks.tolist())
+
+
+def test_an_id_with_a_thousands_separator_is_named():
+    with pytest.raises(InputError, match="'1,005' is not 1005"):
+        encode([12, 1005])[0].locate(["1,005"], "root")
+
+
 def test_row_numbers_and_pickling():
     assert NodeIds.row_numbers(3).are_row_numbers
     assert not encode([0, 1, 2])[0].are_row_numbers
