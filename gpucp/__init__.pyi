@@ -1,10 +1,12 @@
 from . import datasets as datasets
 from .conformal.classifier import ConformalClassifier as ConformalClassifier
+from .conformal.diffused import DAPS as DAPS
 from .conformal.interval_scores import IntervalScore as IntervalScore
 from .conformal.loading import load as load
 from .conformal.quantiles import conformal_quantile as conformal_quantile
 from .conformal.regressor import ConformalRegressor as ConformalRegressor
 from .conformal.scores import Score as Score
+from .conformal.set_scores import RAPS as RAPS
 from .conformal.set_scores import SetScore as SetScore
 from .designs.batch import Batch as Batch
 from .designs.crawl import read_crawl as read_crawl

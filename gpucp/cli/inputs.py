@@ -126,7 +126,7 @@ def estimators_of(options: Namespace) -> list[ConformalEstimator]:
     classifies = options.classify or bool(of_classes) or (options.score or [""])[0] in SetScore.by_name()
     scores = [{"score": score} for score in options.score or ()] or [{}]
     features = ("graph_features", "degree", "embedding", "neighbor_covariates", "neighbor_labels")
-    settings = of_classes | _given(options, (*features, "groups", "train_size", "skip_absent"))
+    settings = of_classes | _given(options, (*features, "groups", "train_size", "folds", "skip_absent"))
     if _given(options, ("min_value", "max_value")):
         if classifies:
             raise InputError("--min-value and --max-value are for a numeric target, not for classes")

@@ -196,7 +196,7 @@ def _add_estimator(parser: Any) -> None:
         "--score",
         type=_names,
         metavar="NAME",
-        help="auto (default), adaptive, absolute, log, normalised, cqr; lac, aps",
+        help="auto (default), adaptive, absolute, log, normalised, cqr; lac, aps, raps, daps",
     )
     add("--classify", action="store_true", help="the target is a class label: give sets")
     add("--classes", type=_names, metavar="A,B", help="every class that a node can have")
@@ -209,6 +209,7 @@ def _add_estimator(parser: Any) -> None:
     add("--neighbor-labels", action="store_true", help="add the mean target of the neighbours that train")
     add("--groups", metavar="BY", help="calibrate within each wave, degree band or value of a column")
     add("--train-size", type=float, metavar="SHARE", help="the share that trains (default: 0.5, or more for auto)")
+    add("--folds", type=int, metavar="K", help="cross-validate (CV+): steadier, with a weaker guarantee")
     add("--min-value", type=float, metavar="Y", help="the least value that the target can take")
     add("--max-value", type=float, metavar="Y", help="the greatest value that the target can take")
 

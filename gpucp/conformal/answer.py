@@ -12,7 +12,8 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported
-from gpucp.conformal.pipeline import FittedPipeline, Output
+from gpucp.conformal.output import Output
+from gpucp.conformal.pipeline import FittedPipeline
 from gpucp.conformal.response import Response
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Fold
@@ -86,7 +87,7 @@ class NewNodes:
         remarks = (*self.guarantee.remarks, *data.notes())
         nodes, promise = data.node_ids.take(asked), self.guarantee.promise
         guarantee = replace(
-            self.guarantee, promise=promise.weakened() if self.fitted.features.are_approximate(nodes) else promise,
+            self.guarantee, promise=promise.weakened() if self.fitted.are_approximate(nodes) else promise,
             n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold),
         )  # fmt: skip
         return Answer.of(data, fold, output, guarantee, {})

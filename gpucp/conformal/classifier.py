@@ -12,10 +12,11 @@ import numpy as np
 
 from gpucp.backend import Array, device_of
 from gpucp.backend.state import stored
+from gpucp.conformal import diffused  # noqa: F401  so that its score is known by name
 from gpucp.conformal.estimator import ConformalEstimator
-from gpucp.conformal.pipeline import Output
+from gpucp.conformal.output import Output
 from gpucp.conformal.results import Sets
-from gpucp.conformal.set_scores import ClassScores, SetScore, own_columns
+from gpucp.conformal.set_scores import SetScore, own_columns
 from gpucp.conformal.strata import Strata, Stratifier, fewest_for
 from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
@@ -30,7 +31,8 @@ from gpucp.tables.frames import host_values
 class ConformalClassifier(ConformalEstimator):
     """Split conformal prediction sets. The parameters are those of `ConformalRegressor`, except:
 
-    score: "lac" (as "auto" is), for the smallest sets, or "aps", whose coverage is more even.
+    score: "lac" (as "auto" is), for the smallest sets, or "aps", whose coverage is more even. "raps" is "aps" with
+        smaller sets where there are many classes, and "daps" where neighbours tend to share a class.
     per_class: calibrate each class by itself, so that rare ones are covered too. Those too rare share a threshold.
     classes: every class that a node can have, in order. Without it a set can say "or a class not seen".
     """
@@ -49,16 +51,15 @@ class ConformalClassifier(ConformalEstimator):
         """Sets, with a p-value for each class. The arguments are as for `ConformalRegressor.predict_interval`."""
         answer, levels = self._answer(X, ids, graph, groups), self._named_levels(confidence_level)
         output, exact = answer.output, self.levels(confidence_level)
-        view, thresholds = cast(ClassScores, output.view), output.thresholds(exact)
-        included, infinite = _included(output, thresholds)
-        p_values = output.calibration.p_values(output.tests, view.of_class)
+        conforming, unbounded = output.conforming(exact)
+        (included, infinite), p_values = _included(output, conforming, unbounded), output.p_values()
         p_values[~_by_node(output, "plausible") & ~infinite.min(axis=1, keepdims=True)] = 0
         if not isinstance(levels, tuple):
             included = included[:, :, 0]
-        warnings = self._class_warnings(output, thresholds[~infinite.any(axis=1)], max(exact))
+        warnings = self._class_warnings(output, unbounded[~infinite.any(axis=1)], max(exact))
         guarantee = replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings))
         return Sets(
-            replace(answer, guarantee=guarantee), levels, infinite, self.classes_[view.likeliest], self.classes_,
+            replace(answer, guarantee=guarantee), levels, infinite, self.classes_[output.likeliest()], self.classes_,
             included[:, :-1], p_values[:, :-1], included[:, -1] & self.has_unseen_,
         )  # fmt: skip
 
@@ -68,17 +69,17 @@ class ConformalClassifier(ConformalEstimator):
 
     def outcomes(self, output: Output, levels: Sequence[Fraction], y: Array) -> tuple[Array, Array]:
         """A class that the replicate has not seen is covered by "or a class not seen", and adds nothing to a size."""
-        included, infinite = _included(output, output.thresholds(levels))
+        included, infinite = _included(output, *output.conforming(levels))
         sizes = (included & _by_node(output, "seen")[:, :, None]).astype(np.float64).sum(axis=1)
         return own_columns(included, y), device_of(y).xp.where(infinite, np.inf, sizes)
 
-    def _class_warnings(self, output: Output, thresholds: Array, level: Fraction) -> list[str]:
+    def _class_warnings(self, output: Output, unbounded: Array, level: Fraction) -> list[str]:
         strata, lines = cast(Strata, output.strata), []
         pooled = self.classes_[(strata.of_class[0] == len(self.classes_))[:-1] & strata.seen[0, :-1]]
         if len(pooled) > 1:
             lines.append(f"Too rare to calibrate alone, and so covered only on average together: {name_some(pooled)}.")
-        always = self.classes_[(np.isinf(thresholds).any(axis=2).all(axis=0) & strata.plausible[0])[:-1]]
-        if len(thresholds) and len(always):
+        always = self.classes_[(unbounded.any(axis=2).all(axis=0) & strata.plausible[0])[:-1]]
+        if len(unbounded) and len(always):
             needed = f"at least {fewest_for(level):,} calibration nodes of a class"
             lines.append(f"In every set, as ruling one out takes {needed}: {name_some(always)}.")
         return lines
@@ -122,11 +123,10 @@ def _retyped(names: list[str], seen: Array) -> list[Any]:
     return names
 
 
-def _included(output: Output, thresholds: Array) -> tuple[Array, Array]:
+def _included(output: Output, conforming: Array, unbounded: Array) -> tuple[Array, Array]:
     """Whether each node's set holds each class at each level, and whether it rules nothing out at each level."""
     plausible = _by_node(output, "plausible")[:, :, None]
-    infinite = device_of(thresholds).xp.where(plausible, thresholds, np.inf).min(axis=1) == np.inf
-    conforming = cast(ClassScores, output.view).of_class[:, :, None] <= thresholds
+    infinite = (plausible & ~unbounded).view(np.uint8).max(axis=1) == 0
     return conforming & (plausible | infinite[:, None, :]), infinite
 
 

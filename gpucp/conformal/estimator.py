@@ -15,14 +15,15 @@ from gpucp.conformal.answer import Answer, NewNodes
 from gpucp.conformal.files import FORMAT, check_format, import_stored_kinds, write_state
 from gpucp.conformal.fitting import fit_sample
 from gpucp.conformal.groups import Groups
-from gpucp.conformal.pipeline import Output, Pipeline
+from gpucp.conformal.output import Output
+from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.quantiles import are_several, exact_level
 from gpucp.conformal.scores import Score
 from gpucp.conformal.strata import Stratifier
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import check_share
 from gpucp.designs.sample import Sample
-from gpucp.errors import InputError
+from gpucp.errors import InputError, check_count
 from gpucp.features.network import NetworkFeatures
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
@@ -32,6 +33,8 @@ from gpucp.models.enrichment import Enrichment
 from gpucp.models.named import as_model
 from gpucp.params import Params
 from gpucp.tables.join import Table
+
+MOST_FOLDS = 100
 
 
 @dataclass(eq=False)
@@ -47,6 +50,7 @@ class ConformalEstimator(Params, ABC):
     neighbor_labels: bool = False
     groups: Any = None
     train_size: float | None = None
+    folds: int | None = None
     skip_absent: bool = False
     random_state: int | None = None
 
@@ -110,13 +114,20 @@ class ConformalEstimator(Params, ABC):
         model = as_model(self.model)
         score = self._automatic_score(model) if isinstance(self.score, str) and self.score == "auto" else self.score
         share = None if self.train_size is None else check_share("train_size", self.train_size)
+        n_folds = None if self.folds is None else check_count("folds", self.folds, 2, MOST_FOLDS)
+        if n_folds and share:
+            raise InputError("give train_size or folds, not both: with folds every label trains", "train_size", "folds")
+        if n_folds and not model.trains:
+            raise InputError(
+                "folds needs a model that gpucp can train again, unlike predictions made elsewhere", "folds"
+            )
         unset = None if model.is_automatic else False
         graph = unset if self.graph_features is None else check_flag("graph_features", self.graph_features)
         return Pipeline(
             model, self.score_kind.of(score),
             NetworkFeatures(self.degree, self.embedding, self.neighbor_covariates, self.neighbor_labels),
-            Groups.of(self.groups), self.levels(), share if model.trains else 0,
-            self._stratifier(), Enrichment(model.is_automatic, graph),
+            Groups.of(self.groups), self.levels(), share if model.trains and not n_folds else 0,
+            self._stratifier(), Enrichment(model.is_automatic, graph), n_folds=n_folds,
         )  # fmt: skip
 
     def prepare(self, data: NodeData) -> tuple[Pipeline, NodeData]:

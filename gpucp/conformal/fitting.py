@@ -14,6 +14,7 @@ from gpucp.conformal.answer import Answer, NewNodes
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported, left_out_remarks
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.response import model_response
+from gpucp.conformal.rotation import together
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Folds
@@ -51,19 +52,20 @@ def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -
         folds = batch.folds(data, replace(split, thrift=None), streams)
         response = model_response(data, batch, folds, screening, level)
     weighed = response.weigh(data, folds.calibration, True), response.weigh(data, folds.test)
-    folds, data = Folds(with_outside(folds.train, outside), *weighed), screened
-    train, calibration, test = _on_host(folds)
+    folds, data = Folds(together(folds.train, Fold(Ragged.single(data.device.asarray(outside)))), *weighed), screened
+    _, calibration, test = _on_host(folds)
     fitted = pipeline.fit(data, batch, folds, streams)
 
     encoder, trains = data.covariates.encoder, pipeline.model.trains
     within = ("group",) * (fitted.groups.count > 1) + ("class",) * bool(fitted.strata and fitted.strata.count > 1)
     left_out = _left_out(data, batch.left_out(data, sample.scope), test)
     borrowed = [f"Of the training nodes, {len(outside):,} are outside {sample.scope}."] * (len(outside) > 0)
-    remarks = (*borrowed, *fitted.features.notes(), *fitted.scorer.notes(), *batch.remarks(data))
+    remarks = (*borrowed, *fitted.notes(), *batch.remarks(data))
     assumed = dict.fromkeys([*sample.notes, *data.notes(), *data.absent_notes(batch.nodes.values)])
     guarantee = Guarantee(
-        response.qualify(batch.promise(sample.scope)), within, len(train), len(calibration), len(test),
-        tuple(encoder.names), (*screening.notes() * trains, *response.warnings),
+        pipeline.qualify(response.qualify(batch.promise(sample.scope))), within,
+        int(pipeline.n_training(folds)[0]), len(calibration), len(test),
+        tuple(encoder.names), (*screening.notes() * trains, *response.warnings, *pipeline.warnings()),
         (*remarks, *assumed, *_stranger_remarks(data), *left_out_remarks(left_out)),
         count_unsupported(folds.test),
     )  # fmt: skip
@@ -72,19 +74,12 @@ def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -
 
     reach = batch.reach(data, pipeline.split(), sample.scope)
     # A member's network features count its ties among the others, and a new node's count one more member.
-    promise = response.qualify(reach.promise.weakened() if pipeline.features.names() else reach.promise)
+    leans_on_others = pipeline.features.names() or pipeline.score.uses_graph
+    promise = pipeline.qualify(response.qualify(reach.promise.weakened() if leans_on_others else reach.promise))
     encoder = encoder if trains else replace(encoder, columns=[])
-    kept = host.move(replace(fitted, features=fitted.features.for_new_nodes(data)))
+    kept = host.move(fitted.for_new_nodes(data))
     guarantee, complete = replace(guarantee, promise=promise, remarks=remarks), _complete_columns(data, calibration)
     return answer, NewNodes(kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes)
-
-
-def with_outside(train: Fold, outside: Array) -> Fold:
-    """The training fold of a batch of one, and these nodes."""
-    if not len(outside):
-        return train
-    device = train.nodes.device
-    return Fold(Ragged.single(device.xp.concatenate([train.nodes.values, device.asarray(outside)])))
 
 
 def _left_out(data: NodeData, reasons: Mapping[str, Array], test: Array) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from gpucp.conformal.calibration import Calibration, Tests
 from gpucp.conformal.classifier import ConformalClassifier
 from gpucp.conformal.guarantee import Guarantee
 from gpucp.conformal.interval_scores import Band
-from gpucp.conformal.pipeline import Output
+from gpucp.conformal.output import SplitOutput
 from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.conformal.screening import FOR_LABELLED, Screening
 from gpucp.conformal.set_scores import ClassScores
@@ -67,20 +67,20 @@ def _calibration(old: Record) -> Calibration:
     return Calibration(Ragged(old.scores.offsets, old.scores.values), [old.weights])
 
 
-def _intervals(old: Record) -> Output:
+def _intervals(old: Record) -> SplitOutput:
     band, judged = old.output_, old.calibration_
     view = Band(band.centre, band.low, band.high, band.scale, LogScale() if old.score_ == "log" else Scale())
-    return Output(view, _calibration(judged), Tests(judged.test_segments, [judged.test_weights]))
+    return SplitOutput(view, _calibration(judged), Tests(judged.test_segments, [judged.test_weights]))
 
 
-def _sets(old: Record) -> Output:
+def _sets(old: Record) -> SplitOutput:
     """One stratum, and no class beyond those listed."""
     judged, scores = old.calibration_, np.pad(old.output_.scores, [(0, 0), (0, 1)])
     listed = np.arange(scores.shape[1])[None] < len(old.classes_)
     tests = Tests(np.repeat(judged.test_segments[:, None], scores.shape[1], axis=1), [judged.test_weights])
     strata = Strata(1, np.zeros(listed.shape, np.int32), listed, listed)
     view = ClassScores(old.output_.likeliest, scores)
-    return Output(view, _calibration(judged), tests, strata, np.zeros(len(scores), np.int32))
+    return SplitOutput(view, _calibration(judged), tests, strata, np.zeros(len(scores), np.int32))
 
 
 def _guarantee(old: Record) -> Guarantee:

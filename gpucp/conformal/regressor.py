@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +14,8 @@ from gpucp.backend import Array, device_of
 from gpucp.backend.state import stored
 from gpucp.conformal.adaptive import AdaptiveInterval
 from gpucp.conformal.estimator import ConformalEstimator
-from gpucp.conformal.interval_scores import Band, IntervalScore
-from gpucp.conformal.pipeline import Output
+from gpucp.conformal.interval_scores import IntervalScore
+from gpucp.conformal.output import Output
 from gpucp.conformal.results import Intervals
 from gpucp.designs.data import NodeData
 from gpucp.errors import InputError, name_some
@@ -40,6 +40,8 @@ class ConformalRegressor(ConformalEstimator):
     groups: calibrate within each "wave", each "degree" quartile, or each value of a column.
     train_size: the share of the labelled nodes that trains the model. The rest calibrate. By default half
         train, or for the automatic model all that calibration does not need.
+    folds: cross-validate in so many folds (CV+), so that every label trains and calibrates. The result is steadier,
+        and its guarantee weaker.
     skip_absent: go on without the sampled nodes that the table has no row for.
     bounds: the (least, greatest) value that the target can take, either of them None.
     """
@@ -60,17 +62,19 @@ class ConformalRegressor(ConformalEstimator):
         design or the features need their ties, and `groups` their groups where the fit's were given as values.
         """
         answer, levels = self._answer(X, ids, graph, groups), self._named_levels(confidence_level)
-        band, thresholds = cast(Band, answer.output.view), answer.output.thresholds(self.levels(confidence_level))
-        lower, upper = (np.clip(limit, *self.bounds_) for limit in band.limits(thresholds))
+        lower, upper, infinite = answer.output.limits(self.levels(confidence_level))
+        lower, upper, prediction = (
+            np.clip(each, *self.bounds_) for each in (lower, upper, answer.output.predictions())
+        )
         if not isinstance(levels, tuple):
             lower, upper = lower[:, 0], upper[:, 0]
-        return Intervals(answer, levels, np.isinf(thresholds), np.clip(band.predictions(), *self.bounds_), lower, upper)
+        return Intervals(answer, levels, infinite, prediction, lower, upper)
 
     def outcomes(self, output: Output, levels: Sequence[Fraction], y: Array) -> tuple[Array, Array]:
-        xp, thresholds = device_of(y).xp, output.thresholds(levels)
-        lower, upper = (xp.clip(limit, *self._bounds()) for limit in cast(Band, output.view).limits(thresholds))
+        xp, (lower, upper, infinite) = device_of(y).xp, output.limits(levels)
+        lower, upper = (xp.clip(limit, *self._bounds()) for limit in (lower, upper))
         # Bounds can make the interval of an infinite threshold finite, but it still says nothing.
-        uninformative = xp.isinf(thresholds) | xp.isinf(upper)
+        uninformative = infinite | xp.isinf(upper)
         widths = xp.where(uninformative, np.inf, upper - xp.where(uninformative, 0, lower))
         return (lower <= y[:, None]) & (y[:, None] <= upper), widths
 

@@ -41,6 +41,8 @@ class Score(Params, ABC):
     """A subclass with a `name` can be asked for by that name."""
 
     name: ClassVar[str]
+    # Whether a node's score depends on its neighbours.
+    uses_graph: ClassVar[bool] = False
     _named: ClassVar[list[type[Score]]] = []
 
     def __init_subclass__(cls) -> None:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
 from gpucp.conformal.scores import Score, Scorer, View
 from gpucp.designs.data import NodeData
+from gpucp.errors import InputError, check_count
 from gpucp.features.rows import Rows
 from gpucp.models.base import Model, Predictor, Training
 
@@ -81,14 +84,41 @@ class Adaptive(SetScore):
     name = "aps"
 
     def scores(self, probabilities: Array, uniforms: Array) -> Array:
-        device = device_of(probabilities)
-        scores: Array = device.xp.empty(probabilities.shape)
-        device.launch(
-            "conformal/outcomes.adaptive_scores", Grid(items=scores.size),
-            probabilities=probabilities, uniforms=uniforms,
-            n_rows=len(scores), n_classes=scores.shape[1], scores=scores,
-        )  # fmt: skip
-        return scores
+        return adaptive_scores(probabilities, uniforms)
+
+
+@stored("raps score")
+@dataclass(eq=False)
+class RAPS(SetScore):
+    """The "aps" score, plus `penalty` for each place by which a class ranks below the first `unpenalised`."""
+
+    penalty: float = 0.1
+    unpenalised: int = 1
+
+    name = "raps"
+
+    def check(self, data: NodeData) -> None:
+        check_count("unpenalised", self.unpenalised)
+        check_fraction("penalty", self.penalty)
+
+    def scores(self, probabilities: Array, uniforms: Array) -> Array:
+        return adaptive_scores(probabilities, uniforms, self.penalty, self.unpenalised)
+
+
+def adaptive_scores(probabilities: Array, uniforms: Array, penalty: float = 0.0, unpenalised: int = 0) -> Array:
+    device = device_of(probabilities)
+    scores: Array = device.xp.empty(probabilities.shape)
+    device.launch(
+        "conformal/set_scores.adaptive_scores", Grid(items=scores.size),
+        probabilities=probabilities, uniforms=uniforms, n_rows=len(scores), n_classes=scores.shape[1],
+        penalty=penalty, unpenalised=unpenalised, scores=scores,
+    )  # fmt: skip
+    return scores
+
+
+def check_fraction(name: str, value: Any) -> None:
+    if not isinstance(value, Real) or not 0 <= cast(float, value) <= 1:
+        raise InputError(f"{name} must be a number from 0 to 1, got {value!r}", name)
 
 
 def own_columns(matrix: Array, y: Array) -> Array:

@@ -30,6 +30,11 @@ class Batch(ABC):
     # Sample i equals sample i % period, where a period is given.
     period: int | None = None
 
+    @property
+    def splits_at_random(self) -> bool:
+        """Whether any of the labelled nodes may train and any calibrate, as cross-validation needs."""
+        return self.members is not None
+
     @abstractmethod
     def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds: ...
 

@@ -48,6 +48,7 @@ class Recruited(Batch):
     degree_column: str = "degree"
 
     noun = "respondents"
+    splits_at_random = True
 
     def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds:
         hiding_none = replace(split, holdout=Holdout(0, 0, 0), thrift=None)

@@ -6,7 +6,7 @@ A replicate's predictions depend on that replicate's training rows, and on nothi
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -30,6 +30,8 @@ class Training:
     y: Array
     streams: Streams
     scale: Scale = field(default_factory=Scale)
+    # The rows of every node that can be predicted, for a score that looks at a node's neighbours.
+    everyone: Callable[[], Rows] | None = None
 
     def on_scale(self, scale: Scale) -> Training:
         return replace(self, y=scale.forward(self.y), scale=scale)
@@ -76,6 +78,10 @@ class Model(Params, ABC):
     def prepare_new(self, data: NodeData) -> NodeData:
         """The same, for nodes that a fit meets later."""
         return data
+
+    def can_predict(self, data: NodeData) -> Array:
+        """A mask of the nodes, on the host."""
+        return data.table.has_row
 
     def numbers(self, rows: Rows) -> Ragged:
         """The rows as numbers without gaps, for a score that chooses the target's scale. There may be no columns."""

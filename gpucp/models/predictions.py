@@ -61,6 +61,10 @@ class Predictions(Model):
             raise InputError("this fit's predictions were given as values, so it has none for new nodes: name columns")
         return self._joined(data)
 
+    def can_predict(self, data: NodeData) -> Array:
+        gaps: Array = np.isnan(to_host(data.columns["values"]).reshape(data.n_nodes, -1).sum(axis=1))
+        return ~gaps
+
     def learn_mean(self, training: Training) -> Predictor:
         return Given(["values"], training.scale)
 

@@ -163,7 +163,7 @@ class Replicates:
         def tallies(bands: Array, n_bands: int) -> Array:
             return np.stack([_tally(on_device(bands, np.int32), n_bands, *outcome) for outcome in by_level], axis=1)
 
-        records = _fold_sizes(folds)
+        records = _fold_sizes(folds) | {"train_size": pipeline.n_training(folds)}
         records["median_width"] = np.stack([to_host(medians(widths)) for _, widths in by_level], axis=1)
         records["by_degree"] = tallies(self.degree_bands.take(test.values), self.n_degree_bands)
         if (waves := folds.test.waves) is not None:
@@ -176,7 +176,7 @@ class Replicates:
             folds.calibration.weights is None
             and batch.members is not None
             and not folds.test.unsupported
-            and len(fitted.calibration.scores) == len(test)
+            and fitted.has_one_threshold
         ):
             records["expected_coverage"] = _expected_coverage(records["calibration_size"], pipeline.levels)
         return records
