@@ -39,6 +39,7 @@ from .models.linear import Linear as Linear
 from .models.predictions import Predictions as Predictions
 from .models.spline import Spline as Spline
 from .population.estimate import estimate as estimate
+from .studies import StudyInterrupted as StudyInterrupted
 from .studies import study as study
 
 __version__: str

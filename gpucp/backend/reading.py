@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
 from gpucp.backend import device_of
 from gpucp.backend.device import Array
 from gpucp.backend.exchange import is_on_gpu, to_host
+
+Key = TypeVar("Key")
 
 
 def any_of(mask: Array) -> bool:
@@ -18,7 +22,7 @@ def all_of(mask: Array) -> bool:
     return bool(not mask.size or mask.view(np.uint8).min())
 
 
-def download(arrays: dict[str, Array]) -> dict[str, Array]:
+def download(arrays: dict[Key, Array]) -> dict[Key, Array]:
     """The arrays on the host. Those of one dtype on a GPU come in one copy."""
     found = dict(arrays)
     for dtype in {array.dtype for array in arrays.values() if is_on_gpu(array)}:

@@ -17,6 +17,7 @@ from gpucp.backend import Array, get_device
 from gpucp.datasets.dataset import Dataset
 from gpucp.errors import InputError, name_some
 from gpucp.graph.graph import Graph
+from gpucp.io.files import cache_folder
 from gpucp.tables.ids import NodeIds
 
 GAMERS_URL = "https://snap.stanford.edu/data/twitch_gamers.zip"
@@ -37,7 +38,7 @@ def twitch_gamers(
     device = get_device(device).name
     if path is None and (path := cached_twitch_gamers()) is None:
         if not download:
-            raise InputError(f"Twitch Gamers is not in {_cache_folder()}: give its path, or allow the download")
+            raise InputError(f"Twitch Gamers is not in {cache_folder()}: give its path, or allow the download")
         path = _download()
     source = Path(path).expanduser()
     types = dict.fromkeys(("views", "mature", "affiliate", "life_time"), "float64") | {"language": "string"}
@@ -51,7 +52,7 @@ def twitch_gamers(
 
 def cached_twitch_gamers() -> Path | None:
     """The downloaded zip, or None if there is none. Nothing is fetched."""
-    path = _cache_folder() / GAMERS_ZIP
+    path = cache_folder() / GAMERS_ZIP
     return path if path.is_file() else None
 
 
@@ -70,11 +71,6 @@ def musae_twitch(folder: str | os.PathLike[str], language: str, *, device: str =
     return Dataset(f"Twitch {language}", False, graph, X, nodes["views"], MUSAE_FEATURES, "views")
 
 
-def _cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gpucp")
-    return Path(os.environ.get("GPUCP_CACHE") or default).expanduser()
-
-
 def _download() -> Path:
     try:
         import pooch
@@ -89,7 +85,7 @@ def _download() -> Path:
             if archive.testzip() or not held >= {GAMERS_EDGES, GAMERS_NODES}:
                 raise zipfile.BadZipFile(f"it does not hold sound copies of {GAMERS_EDGES} and {GAMERS_NODES}")
 
-    store = pooch.create(_cache_folder(), "", registry={GAMERS_ZIP: None}, urls={GAMERS_ZIP: GAMERS_URL})
+    store = pooch.create(cache_folder(), "", registry={GAMERS_ZIP: None}, urls={GAMERS_ZIP: GAMERS_URL})
     try:
         return Path(store.fetch(GAMERS_ZIP, downloader=fetch_and_check))
     except (OSError, zipfile.BadZipFile, zlib.error) as error:  # the errors of requests are OSErrors

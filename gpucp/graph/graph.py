@@ -198,6 +198,10 @@ class Graph:
         return int(self.degrees.max()) if self.n_nodes else 0
 
     @cached_property
+    def _mean_neighbor_degree(self) -> float:
+        return float((self.degrees * self.degrees).sum()) / max(len(self.indices), 1)
+
+    @cached_property
     def components(self) -> Array:
         """For each node, the smallest node index of its weak component."""
         return _read_only(component_labels(self._csr, self.directed))

@@ -111,8 +111,7 @@ class _Search:
             or not len(graph.indices)
         ):
             return False
-        onward = float((graph.degrees * graph.degrees).sum()) / len(graph.indices)
-        reading = mean_seeds / graph.n_nodes * onward ** min(self.last_wave - 1, 16)
+        reading = mean_seeds / graph.n_nodes * graph._mean_neighbor_degree ** min(self.last_wave - 1, 16)
         return bool(n_sets * min(reading, 1) >= READINGS_TO_SHARE)
 
     def run(self, seeds: Ragged, streams: Streams) -> tuple[Array, Array, Array]:

@@ -27,6 +27,11 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
 PARQUET_SUFFIXES = (".parquet", ".pq")
 
 
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gpucp")
+    return Path(os.environ.get("GPUCP_CACHE") or default).expanduser()
+
+
 def as_path(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"path must be a file name, got {type(path).__name__}")

@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any, Literal
 
-from tqdm import tqdm
-
 from gpucp.backend.streams import Streams
 from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.regressor import ConformalRegressor
@@ -19,22 +17,22 @@ from gpucp.designs.folds import Holdout, check_share
 from gpucp.designs.survey import Survey
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph, check_graph
-from gpucp.studies.chunks import run_in_chunks
+from gpucp.studies.checkpoint import Checkpoint
 from gpucp.studies.estimates import ESTIMATE_LEVEL
 from gpucp.studies.replicates import Inputs, Records, Replicates, Subject
+from gpucp.studies.running import Run, StudyInterrupted
 from gpucp.studies.summary import Arm, StudyResult
 
-__all__ = ["StudyResult", "study"]
+__all__ = ["StudyInterrupted", "StudyResult", "study"]
 
 MAX_REPLICATES = 10_000_000
-PROGRESS_AFTER_SECONDS = 2
 
 
 def study(
     graph: Graph | Survey, X: Any, y: Any, design: Any = None, regressor: Any = None, replicates: int = 1000, *,
     labels: int | None = None, estimate: bool | float | None = None,
     test_size: int | float | None = None, ids: Any = None, features: Any = None, random_state: int | None = None,
-    progress: bool = True, client: Any = None,
+    progress: bool = True, client: Any = None, checkpoint: Any = None,
 ) -> StudyResult:  # fmt: skip
     """Sample, hide some targets, fit and predict, `replicates` times over.
 
@@ -49,6 +47,9 @@ def study(
     count, of which the notes say where it was over half of them and so cut. Nodes outside the sample are tested
     by that count of uniform draws, and otherwise by 500. `random_state` defaults to the first estimator's.
     With a Dask `client` the replicates run on its cluster, with the same result.
+
+    Ctrl-C raises `StudyInterrupted`, which has the result so far and can resume. With a folder as `checkpoint`,
+    finished replicates are also kept there until the study ends, and the same call goes on from them.
     """
     started = time.perf_counter()
     replicates = check_count("replicates", replicates, 1, MAX_REPLICATES)
@@ -66,32 +67,30 @@ def study(
     regressor = ConformalRegressor() if regressor is None else regressor
     named = _named("regressor", regressor, ConformalEstimator, _model_name, lambda each: each.pipeline().score.label)
     estimators = [estimator for _, estimator in named]
-    streams = Streams.of(estimators[0].random_state if random_state is None else random_state)
+    random_state = estimators[0].random_state if random_state is None else random_state
+    if checkpoint is not None and random_state is None:
+        raise InputError("checkpoint needs a random_state, or no later call is the same", "checkpoint", "random_state")
+    streams = Streams.of(random_state)
     inputs = Inputs(population, X, y, ids, features, estimators, holdout, streams, labels, _estimate_level(estimate))
+    plans = [each for _, each in designs]
+    saved = None if checkpoint is None else Checkpoint(checkpoint, (inputs, plans, replicates))
     # Every design is checked before the first one runs.
-    runners = inputs.prepare([each for _, each in designs])
+    runners = inputs.prepare(plans)
 
-    total = replicates * len(designs)
-    with tqdm(total=total, unit=" replicates", delay=PROGRESS_AFTER_SECONDS, disable=not progress, leave=False) as bar:
-        if client is None:
-            results = [run_in_chunks(runner, 0, replicates, bar.update) for runner in runners]
-            device = runners[0].device.name
-        else:
-            from gpucp.studies.cluster import run_on_cluster
+    def summarise(results: list[list[Records]], device: str) -> StudyResult:
+        arms = [
+            _arm(design_name, model_name, subject, runner, records, count)
+            for (design_name, _), runner, of_design in zip(designs, runners, results, strict=True)
+            for (model_name, _), subject, records in zip(named, runner.subjects, of_design, strict=False)
+        ]
+        for arm in arms:
+            if not arm.records["test_size"].any():
+                cause = "leaves no labelled node to test" if arm.records["sample_size"].any() else "is empty"
+                raise InputError(f"the sample of {arm.design} {cause} in every replicate")
+        about = f"{target_name(runners[0].subjects[0].data)} in {_data_name(graph)}"
+        return StudyResult(arms, device, streams.state, time.perf_counter() - started, about, labels)
 
-            results, device = run_on_cluster(client, inputs, [each for _, each in designs], replicates, bar.update)
-
-    arms = [
-        _arm(design_name, model_name, subject, runner, records, count)
-        for (design_name, _), runner, of_design in zip(designs, runners, results, strict=True)
-        for (model_name, _), subject, records in zip(named, runner.subjects, of_design, strict=True)
-    ]
-    for arm in arms:
-        if not arm.records["test_size"].any():
-            cause = "leaves no labelled node to test" if arm.records["sample_size"].any() else "is empty"
-            raise InputError(f"the sample of {arm.design} {cause} in every replicate")
-    about = f"{target_name(runners[0].subjects[0].data)} in {_data_name(graph)}"
-    return StudyResult(arms, device, streams.state, time.perf_counter() - started, about, labels)
+    return Run(runners, plans, replicates, saved, client, progress, summarise).finish()
 
 
 def _refuse_beside_survey(**given: Any) -> None:

@@ -15,7 +15,8 @@ from gpucp.backend import divide_up
 from gpucp.designs.design import Design
 from gpucp.errors import DeviceError, InputError
 from gpucp.graph.graph import check_graph
-from gpucp.studies.chunks import join_parts, run_in_chunks
+from gpucp.studies.chunks import run_in_chunks
+from gpucp.studies.parts import Parts
 from gpucp.studies.replicates import Inputs, Records, Replicates
 
 try:
@@ -40,20 +41,26 @@ class StudyInputs(distributed.WorkerPlugin):
     def teardown(self, worker: Any) -> None:
         self.abandoned = True
 
-    def _stop_if_abandoned(self, done: int = 0) -> None:
+    def _stop_if_abandoned(self) -> None:
         """Dask cannot cancel a task that has started."""
         if self.abandoned:
             raise CancelledError
 
-    def run(self, design: int, first: int, count: int) -> tuple[list[Records], str]:
+    def run(self, design: int, wanted: range) -> tuple[list[Records], str]:
+        parts = Parts()
+
+        def keep(first: int, part: list[Records]) -> None:
+            self._stop_if_abandoned()
+            parts.add(first, part)
+
         # One shard at a time: its kernels fill the worker's device, and its chunks follow the free memory.
         with self.lock:
             self._stop_if_abandoned()
             if not self.runners:
                 inputs = replace(self.inputs, graph=check_graph(self.inputs.graph).to("auto"))
                 self.runners = inputs.prepare(self.designs)
-            runner = self.runners[design]
-            return run_in_chunks(runner, first, count, self._stop_if_abandoned), runner.device.name
+            run_in_chunks(self.runners[design], wanted, keep)
+        return parts.joined(wanted.start), self.runners[design].device.name
 
 
 def connect(address: str) -> Any:
@@ -64,34 +71,31 @@ def connect(address: str) -> Any:
 
 
 def run_on_cluster(
-    client: Any, inputs: Inputs, designs: Sequence[Design], replicates: int, advance: Callable[[int], object]
-) -> tuple[list[list[Records]], str]:
-    """The records of each design and estimator, and the kinds of device that made them."""
+    client: Any, inputs: Inputs, designs: Sequence[Design], wanted: Sequence[tuple[int, range]],
+    keep: Callable[[int, int, list[Records]], object], note_device: Callable[[str], object],
+) -> None:  # fmt: skip
+    """Run the `wanted` replicates of each design, by its number. `keep` gets each shard as it ends."""
     if not isinstance(client, distributed.Client):
         raise InputError(f"client must be a dask.distributed.Client, got {type(client).__name__}")
     name = f"gpucp-study-{uuid.uuid4()}"
     if not (workers := len(client.nthreads())):
         print("The cluster has no workers yet; waiting for one.", file=sys.stderr)
-    size = divide_up(replicates, SHARDS_PER_WORKER * max(workers, 1))
-    ranges = [(first, min(size, replicates - first)) for first in range(0, replicates, size)]
+    size = divide_up(max((len(gap) for _, gap in wanted), default=1), SHARDS_PER_WORKER * max(workers, 1))
     client.register_plugin(StudyInputs(inputs, designs), name=name)
-    futures = [[client.submit(_run_shard, name, design, *part) for part in ranges] for design in range(len(designs))]
-    counts = {future: count for row in futures for future, (_, count) in zip(row, ranges, strict=True)}
+    shards = [(design, gap[at : at + size]) for design, gap in wanted for at in range(0, len(gap), size)]
+    futures = {client.submit(_run_shard, name, design, part): (design, part.start) for design, part in shards}
     try:
-        shards = {}
-        for future, shard in distributed.as_completed(counts, with_results=True):
-            shards[future] = shard
-            advance(counts[future])
+        for future, (records, device) in distributed.as_completed(futures, with_results=True):
+            keep(*futures[future], records)
+            note_device(device)
     except distributed.KilledWorker as error:
         raise DeviceError("the cluster's workers died several times on the same replicates; see their logs") from error
     finally:
-        client.cancel(list(counts))
+        client.cancel(list(futures))
         client.unregister_worker_plugin(name)
-    devices = sorted({device for _, device in shards.values()})
-    return [join_parts([shards[future][0] for future in row]) for row in futures], "+".join(devices)
 
 
-def _run_shard(name: str, design: int, first: int, count: int) -> tuple[list[Records], str]:
+def _run_shard(name: str, design: int, wanted: range) -> tuple[list[Records], str]:
     plugin: Any = distributed.get_worker().plugins[name]
-    shard: tuple[list[Records], str] = plugin.run(design, first, count)
+    shard: tuple[list[Records], str] = plugin.run(design, wanted)
     return shard

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpucp.backend import Array, Grid, to_host
 from gpucp.backend.ragged import Ragged
+from gpucp.backend.reading import download
 from gpucp.backend.streams import Streams
 from gpucp.conformal.differences import find_differences
 from gpucp.conformal.estimator import ConformalEstimator
@@ -110,6 +111,13 @@ class Subject:
         return cls(estimator, pipeline, data, notes)
 
 
+class OversizedError(Exception):
+    """The samples of a chunk need `n_bytes`, which is more than it was allowed."""
+
+    def __init__(self, n_bytes: int) -> None:
+        self.n_bytes = n_bytes
+
+
 class Replicates:
     """Runs any range of a design's replicates. A replicate's records depend on its number alone."""
 
@@ -127,12 +135,15 @@ class Replicates:
         self.degree_bands, self.n_degree_bands = self.device.asarray(bands, np.int32), int(bands.max()) + 1
         self.has_degrees = not np.isnan(to_host(degrees)).all()
 
-    def run(self, first: int, count: int) -> list[Records]:
+    def run(self, first: int, count: int, most_bytes: float = np.inf) -> list[Records]:
         """The records of each estimator."""
         streams, shared = self.inputs.streams.at(first), dict[Any, Any]()
         batch = self.draw(streams, count)
-        self.bytes_per_replicate = max(self._memory(batch) // count + 1, self.bytes_per_replicate // 2)
-        sizes, diagnostics = {"sample_size": to_host(batch.nodes.sizes)}, batch.diagnostics(self.subjects[0].data)
+        needed = self._memory(batch)
+        self.bytes_per_replicate = max(needed // count + 1, self.bytes_per_replicate // 2)
+        if count > 1 and needed > most_bytes:
+            raise OversizedError(needed)
+        sizes, diagnostics = {"sample_size": batch.nodes.host_sizes}, batch.diagnostics(self.subjects[0].data)
         targets = {subject.estimator.classifies: subject.data for subject in self.subjects}
         estimates = {kind: judge_estimates(batch, data, self.estimate, streams) for kind, data in targets.items()}
         return [
@@ -151,27 +162,19 @@ class Replicates:
         return replace(subject.pipeline.split(replace(holdout, share=0, most=0)), tests=tests)
 
     def _records(self, subject: Subject, batch: Batch, streams: Streams, shared: dict[Any, Any]) -> Records:
-        pipeline, data, on_device = subject.pipeline, subject.data, self.device.asarray
+        pipeline, data = subject.pipeline, subject.data
         folds = batch.folds(data, self._split(subject, batch, streams), streams)
         fitted, test = pipeline.fit(data, batch, folds, streams, shared), folds.test.nodes
         y = data.y.take(test.values)
         covered, widths = subject.estimator.outcomes(fitted.predict(data, folds.test), pipeline.levels, y)
-        by_level = [
-            (on_device(covered[:, i]), test.with_values(on_device(widths[:, i]))) for i in range(widths.shape[1])
-        ]
-
-        def tallies(bands: Array, n_bands: int) -> Array:
-            return np.stack([_tally(on_device(bands, np.int32), n_bands, *outcome) for outcome in by_level], axis=1)
+        bands = {"by_degree": (self.degree_bands.take(test.values), self.n_degree_bands)}
+        if (waves := folds.test.waves) is not None:
+            bands["by_wave"] = (waves, int(waves.max()) + 1 if len(waves) else 1)
+        if data.n_classes:
+            bands["by_class"] = (y, data.n_classes)
 
         records = _fold_sizes(folds) | {"train_size": pipeline.n_training(folds)}
-        records["median_width"] = np.stack([to_host(medians(widths)) for _, widths in by_level], axis=1)
-        records["by_degree"] = tallies(self.degree_bands.take(test.values), self.n_degree_bands)
-        if (waves := folds.test.waves) is not None:
-            records["by_wave"] = tallies(waves, int(waves.max()) + 1 if len(waves) else 1)
-        if data.n_classes:
-            records["by_class"] = tallies(y, data.n_classes)
-            singles = [to_host(sizes.positions(sizes.values == 1).sizes) for _, sizes in by_level]
-            records["single_class"] = np.stack(singles, axis=1)
+        records |= _tallies(test, covered, widths, bands)
         if (
             folds.calibration.weights is None
             and batch.members is not None
@@ -205,16 +208,30 @@ def join_records(parts: Sequence[Records]) -> Records:
 
 
 def _fold_sizes(folds: Folds) -> Records:
-    return {f"{name}_size": to_host(fold.nodes.sizes) for name, fold in vars(folds).items()}
+    return {f"{name}_size": fold.nodes.host_sizes for name, fold in vars(folds).items()}
+
+
+def _tallies(test: Ragged, covered: Array, widths: Array, bands: dict[str, tuple[Array, int]]) -> Records:
+    """Each with an axis of replicates and then one of levels, after one wait for the device."""
+    on_device, levels, found = test.device.asarray, range(widths.shape[1]), {}
+    for level in levels:
+        hits, own = on_device(covered[:, level]), test.with_values(on_device(widths[:, level]))
+        found["median_width", level] = medians(own)
+        for name, (numbers, count) in bands.items():
+            found[name, level] = _tally(on_device(numbers, np.int32), count, hits, own)
+        if "by_class" in bands:
+            found["single_class", level] = own.with_values(own.values == 1).sums()
+    found = download(found)
+    return {name: np.stack([found[name, level] for level in levels], axis=1) for name, first in found if not first}
 
 
 def _tally(bands: Array, n_bands: int, covered: Array, widths: Ragged) -> Array:
-    tallies = widths.device.xp.empty((len(widths), n_bands, 4))
+    tallies: Array = widths.device.xp.empty((len(widths), n_bands, 4))
     widths.device.launch(
         "studies/tallies.tally_bands", Grid(len(widths), team=32 * min(n_bands, 8)),
         offsets=widths.offsets, bands=bands, n_bands=n_bands, covered=covered, widths=widths.values, tallies=tallies,
     )  # fmt: skip
-    return to_host(tallies)
+    return tallies
 
 
 def _expected_coverage(n: Array, levels: Sequence[Fraction]) -> Array:

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import gpucp
+from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
+from gpucp.conformal.pipeline import Pipeline
 from gpucp.designs.folds import Holdout, Split
 from gpucp.studies import chunks
-from gpucp.studies.replicates import Inputs, _tally
+from gpucp.studies.parts import Parts
+from gpucp.studies.replicates import BYTES_PER_ROW, Inputs, _tally, join_records
 from tests.support.networks import network, node_data, segments
 
 DESIGNS = [
@@ -32,6 +35,12 @@ def runner(design, n=300):
     return inputs.prepare([design])[0]
 
 
+def in_chunks(replicates, count):
+    parts = Parts()
+    chunks.run_in_chunks(replicates, range(count), parts.add)
+    return parts.joined()
+
+
 @pytest.mark.lanes
 def test_tallies_against_numpy(device):
     sizes, rng = [0, 1, 31, 32, 33, 200], np.random.default_rng(0)
@@ -41,7 +50,7 @@ def test_tallies_against_numpy(device):
     fields = np.column_stack([np.ones(len(bands)), covered, np.isinf(widths), np.nan_to_num(widths, posinf=0)])
     np.add.at(expected, (np.repeat(np.arange(len(sizes)), sizes), bands), fields)
     ragged = Ragged(device.asarray(np.cumsum([0, *sizes])), device.asarray(widths))
-    assert np.allclose(_tally(device.asarray(bands, np.int32), 3, device.asarray(covered), ragged), expected)
+    assert np.allclose(to_host(_tally(device.asarray(bands, np.int32), 3, device.asarray(covered), ragged)), expected)
 
 
 def test_a_replicate_is_what_the_estimator_gives(device):
@@ -64,9 +73,9 @@ def test_records_do_not_depend_on_chunks_or_threads(design, use_threads):
     whole = runner(design).run(0, 12)[0]
     use_threads(3)
     replicates = runner(design)
-    cut = chunks.join_parts([replicates.run(first, count) for first, count in [(0, 1), (1, 4), (5, 7)]])[0]
+    cut = join_records([replicates.run(first, count)[0] for first, count in [(0, 1), (1, 4), (5, 7)]])
     np.testing.assert_equal(cut, whole)
-    np.testing.assert_equal(chunks.run_in_chunks(replicates, 0, 40), replicates.run(0, 40))
+    np.testing.assert_equal(in_chunks(replicates, 40), replicates.run(0, 40))
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=repr)
@@ -89,12 +98,41 @@ def test_no_launch_copy_or_wait_is_per_replicate(mock_cuda, design):
     assert 0 < totals[2] < totals[1] + 350
 
 
+@pytest.mark.parametrize(("features", "most_waits"), [({}, 6), ({"degree": True, "embedding": 5}, 20)])
+def test_a_chunk_seldom_waits_for_the_gpu(mock_cuda, features, most_waits):
+    _, graph, X, y = network(1000)
+    regressor = gpucp.ConformalRegressor("forest" if features else "linear", **features)
+    inputs = Inputs(graph, X, y, None, None, [regressor], Holdout.of(None), Streams(0))
+    (replicates,) = inputs.prepare([gpucp.Snowball(n_seeds=5, hops=2)])
+    replicates.run(0, 4)
+    mock_cuda.xp.activity.clear()
+    replicates.run(0, 4)
+    assert mock_cuda.xp.activity["synchronisations"] <= most_waits
+
+
+def test_a_small_first_sample_makes_no_chunk_too_large_and_no_fit_is_repeated(mock_cuda, monkeypatch):
+    """Root 2000 has 4 neighbours and root 0 has 1,999. A GPU's first chunk could hold every replicate."""
+    graph = gpucp.Graph.from_edges([0] * 1999 + [2000] * 4, [*range(1, 2000), 1, 2, 3, 4])
+    design, free = gpucp.Ego(root=[2000] + [0] * 99), 2**24
+    fitted, fit = [], Pipeline.fit
+
+    def watched(pipeline, data, batch, *rest):
+        fitted.append(batch.nodes.host_sizes)
+        return fit(pipeline, data, batch, *rest)
+
+    monkeypatch.setattr(Pipeline, "fit", watched)
+    monkeypatch.setattr(mock_cuda, "free_memory", lambda: free)
+    gpucp.study(graph, None, np.arange(2001.0), design, gpucp.ConformalRegressor("linear"), 400)
+    assert sum(map(len, fitted)) == 400
+    assert free // 32 < max(sizes.sum() for sizes in fitted) * BYTES_PER_ROW < free // 2
+
+
 def test_running_out_of_memory_shrinks_the_chunk(monkeypatch):
     replicates = runner(DESIGNS[1])
     run, expected = replicates.run, replicates.run(0, 30)
     limit = 2
 
-    def run_within_limit(first, count):
+    def run_within_limit(first, count, most_bytes):
         if count > limit:
             if count % 2:
                 raise MemoryError("no room")
@@ -102,10 +140,10 @@ def test_running_out_of_memory_shrinks_the_chunk(monkeypatch):
         return run(first, count)
 
     monkeypatch.setattr(replicates, "run", run_within_limit)
-    np.testing.assert_equal(chunks.run_in_chunks(replicates, 0, 30), expected)
+    np.testing.assert_equal(in_chunks(replicates, 30), expected)
     limit = 0
     with pytest.raises(gpucp.InputError, match="one replicate does not fit"):
-        chunks.run_in_chunks(replicates, 0, 30)
+        in_chunks(replicates, 30)
 
 
 def test_memory_follows_what_is_free_and_not_the_replicates(monkeypatch):
@@ -147,7 +185,7 @@ def test_comparisons_as_tables():
 
 def test_long_runs_show_progress(monkeypatch, capsys):
     _, graph, X, y = network()
-    monkeypatch.setattr(gpucp.studies, "PROGRESS_AFTER_SECONDS", 0)
+    monkeypatch.setattr("gpucp.studies.running.PROGRESS_AFTER_SECONDS", 0)
     gpucp.study(graph, X, y, gpucp.Uniform(30), replicates=7)
     printed = capsys.readouterr()
     assert ("/7" in printed.err, printed.out) == (True, "")
