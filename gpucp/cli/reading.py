@@ -9,7 +9,8 @@ from gpucp.errors import InputError
 from gpucp.graph.graph import Graph
 from gpucp.io.files import as_path, format_suffix
 from gpucp.io.graphs import read_graph
-from gpucp.io.packages import SUFFIXES_WITH_SHEETS, rdsat_columns
+from gpucp.io.packages import SUFFIXES_WITH_SHEETS
+from gpucp.io.rdsat import rdsat_columns
 from gpucp.io.tables import read_table
 from gpucp.tables.names import loosely
 

@@ -13,12 +13,13 @@ from gpucp.backend import get_device
 from gpucp.errors import InputError, check_choice
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
-from gpucp.io import matrices, networks, packages
+from gpucp.io import matrices, networks, packages, workbooks
 from gpucp.io.delimited import Delimited
 from gpucp.io.edge_columns import known_ends
 from gpucp.io.edge_lists import edges_of_table, edges_of_text
 from gpucp.io.edges import Choices, Edges, WeightChoice
 from gpucp.io.files import PathLike, as_path, as_utf8, format_suffix, naming, read_bytes
+from gpucp.io.network_formats import TUPLE, read_networks
 from gpucp.io.unread import check_text
 from gpucp.tables.frames import listed
 from gpucp.tables.ids import encode
@@ -88,13 +89,13 @@ def _read_edges(data: bytes, suffix: str, choices: Choices, sheet: str | None, e
         labels = (table.schema.pandas_metadata or {}).get("index_columns", [])  # pandas puts them last
         columns = table.select(sorted(table.column_names, key=lambda name: name not in labels)).to_pydict()
         rows = Delimited.of_rows([columns, *zip(*columns.values(), strict=True)])
-    elif suffix in packages.WORKBOOK_SUFFIXES:
+    elif suffix in workbooks.WORKBOOK_SUFFIXES:
 
         def is_header(row: list[str]) -> object:
             named = {loosely(name) for name in (choices.source or "", *choices.targets)}
             return named <= set(map(loosely, row)) if choices.targets else known_ends(row)
 
-        rows = packages.read_workbook(data, suffix, sheet, is_header, choices.decimal)[0]
+        rows = workbooks.read_workbook(data, suffix, sheet, is_header, choices.decimal)[0]
     else:
         text = as_utf8(data, encoding)[0]
         check_text(text)
@@ -102,10 +103,10 @@ def _read_edges(data: bytes, suffix: str, choices: Choices, sheet: str | None, e
             return matrices.read_matrix_market(text, choices)
         if suffix == ".mtx":
             raise InputError("not a Matrix Market file: it does not start with %%MatrixMarket")
-        if found := networks.read_networks(text, suffix, None if encoding else data):
+        if found := read_networks(text, suffix, None if encoding else data):
             return networks.edges_of_networks(found, choices)
-        if re.match(f"(?:#.*\n)*{networks.TUPLE}[ ,\t]{networks.TUPLE}".encode(), text[:4096]):
-            text = re.sub(networks.TUPLE.encode(), rb'"\g<0>"', text)
+        if re.match(f"(?:#.*\n)*{TUPLE}[ ,\t]{TUPLE}".encode(), text[:4096]):
+            text = re.sub(TUPLE.encode(), rb'"\g<0>"', text)
         rows = Delimited(text)
     return matrices.edges_of_square(rows, choices) or edges_of_text(rows, choices)
 

@@ -17,7 +17,7 @@ import numpy as np
 from gpucp.backend import Array
 from gpucp.errors import InputError, check_choice, name_some
 from gpucp.io.delimited import TOTALS
-from gpucp.io.packages import rdsat_columns
+from gpucp.io.rdsat import rdsat_columns
 from gpucp.io.tables import read_table
 from gpucp.tables import arrow
 from gpucp.tables.frames import as_frame, listed

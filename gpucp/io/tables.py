@@ -12,10 +12,12 @@ import pyarrow as pa
 
 from gpucp.errors import InputError, check_choice
 from gpucp.graph.edges import check_flag
-from gpucp.io import networks, packages
+from gpucp.io import networks, packages, workbooks
 from gpucp.io.columns import ColumnReader, Source
 from gpucp.io.delimited import NUMBER, Delimited, is_word, totals_label, without_empty_rows
 from gpucp.io.files import as_path, as_utf8, format_suffix, naming, read_bytes
+from gpucp.io.network_formats import read_networks
+from gpucp.io.rdsat import read_rdsat
 from gpucp.io.unread import check_text
 from gpucp.tables import arrow, cells
 from gpucp.tables.frames import listed
@@ -85,14 +87,16 @@ def _open(path: Path, sought: set[str], sheet: Any, encoding: Any, decimal: str 
     data, suffix = read_bytes(path), format_suffix(path)
     if suffix in packages.TYPED_SUFFIXES:
         return _of_table(*packages.read_typed(data, suffix, sheet, encoding))
-    if suffix in packages.WORKBOOK_SUFFIXES:
-        rows, notes = packages.read_workbook(data, suffix, sheet, lambda row: sought <= set(map(loosely, row)), decimal)
+    if suffix in workbooks.WORKBOOK_SUFFIXES:
+        rows, notes = workbooks.read_workbook(
+            data, suffix, sheet, lambda row: sought <= set(map(loosely, row)), decimal
+        )
         return _of_text(rows, notes, sought)
     text, notes = as_utf8(data, encoding)
     check_text(text)
-    if found := networks.read_networks(text, suffix, None if encoding else data):
+    if found := read_networks(text, suffix, None if encoding else data):
         return _of_text(Delimited.of_rows(networks.node_rows(found, node_name)), [], set())
-    return _of_text(packages.read_rdsat(text) or Delimited(text), notes, sought)
+    return _of_text(read_rdsat(text) or Delimited(text), notes, sought)
 
 
 def _of_table(table: Any, labels: packages.ValueLabels) -> Source:
@@ -101,7 +105,7 @@ def _of_table(table: Any, labels: packages.ValueLabels) -> Source:
 
 def _of_text(text: Delimited, notes: list[str], sought: set[str]) -> Source:
     # A title can be as full as the header, but lacks the names that are sought.
-    rows = enumerate([text.first, *text.rest[: packages.HEADER_WITHIN]])
+    rows = enumerate([text.first, *text.rest[: workbooks.HEADER_WITHIN]])
     text.skip(next((i for i, row in rows if sought & {loosely(cell.lstrip("#% ")) for cell in row.cells}), 0))
     names, start = text.names(), text.first.end
     if not any(is_word(name) for name in names) and any(map(NUMBER.fullmatch, names)) and names[0]:
