@@ -23,6 +23,7 @@ from gpucp.tables.arrow import Column
 
 DELIMITERS = "\t;|,"  # on a tie the earlier wins: a file with semicolons may have a decimal comma in every row
 SAMPLE_ROWS = 200
+MOST_FOOTNOTES = 10
 SAMPLE_BYTES = 1 << 20
 BLOCK_BYTES = 1 << 22
 # A spreadsheet's #REF! or #N/A is a cell, and its row is no comment.
@@ -246,12 +247,21 @@ def without_empty_rows(columns: list[Column], judged: list[Column] | None = None
     return [column.filter(filled) for column in columns]
 
 
-def totals_label(columns: list[Column]) -> str | None:
-    """Such as "Total", if that begins the last row and no other."""
-    for column in columns:
+def footer(columns: list[Column]) -> list[str]:
+    """How each row below the data begins: a row of totals, then notes such as "Source: our survey"."""
+    first, *others = columns
+    found: list[str] = []
+    for row in reversed(range(len(first))[2:][-MOST_FOOTNOTES:]):
+        if not others or " " not in (text := first[row].as_py() or "") or any(each[row].is_valid for each in others):
+            break
+        found.insert(0, text)
+    if found and arrow.matches(first[: -len(found)], ".* .*").any():  # then they are names
+        found = []
+    for column in (each[: len(each) - len(found)] for each in columns):
         if len(column) > 2 and (label := column[-1].as_py()) is not None:
-            return label if re.fullmatch(TOTALS, label) and not arrow.matches(column[:-1], TOTALS).any() else None
-    return None
+            is_totals = re.fullmatch(TOTALS, label) and not arrow.matches(column[:-1], TOTALS).any()
+            return [label] * bool(is_totals) + found
+    return found
 
 
 def is_word(cell: str) -> bool:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.io import edge_columns
-from gpucp.io.delimited import NUMBER, SAY_ADJLIST, Delimited, totals_label, without_empty_rows
+from gpucp.io.delimited import NUMBER, SAY_ADJLIST, Delimited, footer, without_empty_rows
 from gpucp.io.edge_columns import Roles, ask_ends, ask_header, choose_roles
 from gpucp.io.edges import Choices, Edges, choose_networks, numbered_nodes
 from gpucp.tables import arrow, cells
@@ -88,8 +88,8 @@ def _read_columns(
         return dict(zip([*roles.ends, *others], quick, strict=True))
     markers = [marker for marker in cells.MISSING if marker in choices.nobody or "" not in choices.nobody]
     columns = without_empty_rows(text.read_text(start, markers))
-    if totals_label(columns) and not all(columns[i][-1].is_valid for i in roles.ends):
-        columns = [column[:-1] for column in columns]
+    if (below := len(footer(columns))) and not all(columns[i][-below].is_valid for i in roles.ends):
+        columns = [column[:-below] for column in columns]
     return {i: cells.id_text(column) if i in roles.ends else column for i, column in enumerate(columns)}
 
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpucp.errors import InputError, check_choice
+from gpucp.errors import InputError, check_choice, name_some
 from gpucp.graph.edges import check_flag
 from gpucp.io import networks, packages, workbooks
 from gpucp.io.columns import ColumnReader, Source
-from gpucp.io.delimited import NUMBER, Delimited, is_word, totals_label, without_empty_rows
+from gpucp.io.delimited import NUMBER, Delimited, footer, is_word, without_empty_rows
 from gpucp.io.files import as_path, as_utf8, format_suffix, naming, read_bytes
 from gpucp.io.network_formats import read_networks
 from gpucp.io.rdsat import read_rdsat
@@ -127,9 +127,9 @@ def _of_text(text: Delimited, notes: list[str], sought: set[str]) -> Source:
     else:
         marked = [arrow.without(column, arrow.is_in(column, cells.MISSING)) for column in written]
     written, marked = without_empty_rows(written, marked), without_empty_rows(marked)
-    if label := totals_label(marked):
-        notes = [*notes, f"the last row, {label!r}, is taken to sum up the others and is left out"]
-        written, marked = ([column[:-1] for column in columns] for columns in (written, marked))
+    if below := footer(marked):
+        notes = [*notes, f"the totals or notes below the table are left out: {name_some(below)}"]
+        written, marked = ([column[: -len(below)] for column in columns] for columns in (written, marked))
     kept = [i for i, name in enumerate(names) if name or marked[i].null_count < len(marked[i])]
     gaps = [i for i in kept if marked[i].null_count > written[i].null_count]
     markers = {numbered[i]: arrow.nulls(marked[i]) & ~arrow.nulls(written[i]) for i in gaps}

@@ -154,6 +154,7 @@ def test_matrices_with_labels_on_either_side(saved, tmp_path, labels, weight):
         ("ego,alter\na,b\nc,\n", {"nobody": ""}, "a-b c"),
         ("from,to\n1,2\n3,0\n", {"nobody": 0}, "1-2 3"),
         ("from,to,weight\n1,2,1\n2,3,2\nTotal,,3\n", {}, "1-2:1 2-3:2"),
+        ("from,to\n1,2\n2,3\n,\nSource: our survey,\n", {}, "1-2 2-3"),
         ("from,to\n1,2\n2,3\nTotal,3\n", {}, "1-2 2-3 3-Total"),
         ("id,friend1,friend2,friend3\n1,2,3,\n2,1,,\n3,,,\n", {}, "1>2 1>3 2>1"),
         (",node1,node2,node3\nnode1,0,1,0\nnode2,1,0,1\nnode3,0,1,0\n", {}, "node1-node2 node2-node3"),

@@ -50,6 +50,8 @@ def notes(table):
         ("id,x\n1,09oct2020 10:11:12\n2,.\n", [datetime(2020, 10, 9, 10, 11, 12), None]),
         ("id,x\n1,13/01/2024\n2,01/13/2024\n", ["13/01/2024", "01/13/2024"]),
         ("id,x\n1,2\n2,3\nTotal,5\n", [2, 3]),
+        ("id,x\n1,2\n2,3\nTotal,5\n,\nSource: our survey,\nAll in euros,\n", [2, 3]),
+        ("id,x\nAnn Lee,2\nBob,3\nCy Oak,\n", [2, 3, None]),
         ('id,x\nYour id,How old?\n"{""ImportId"":""a""}","{""ImportId"":""b""}"\n1,2\n2,3\n3,4\n4,5\n', [2, 3, 4, 5]),
         ("id,x\n1,“Zoë” €\n".encode("cp1252"), ["“Zoë” €"]),
         ("id\tx\r\n1\t環\r\n".encode("utf-16"), ["環"]),
