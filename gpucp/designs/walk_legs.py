@@ -17,6 +17,7 @@ from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.walk_kinds import WalkKind
 from gpucp.designs.walk_odds import SIMULATION, limit_ratio, limit_weights, missed_odds
+from gpucp.graph.diffusion import neighbor_means
 from gpucp.graph.graph import Graph
 from gpucp.graph.walks import walk
 
@@ -37,6 +38,10 @@ BANDS = 32
 LONG_STAY, FEWEST_TELLING = 3, 8
 # Times fewer hits for its degree than a typical calibration node.
 FRINGE = 5
+# A border grows by the nodes with this share of their neighbours inside, so a bridge is too narrow for it.
+BORDER_SHARE = 0.25
+# It grows once for each 2.5% that may be missed, since the largest score covers less and less further out.
+MISS_PER_ROUND, MOST_ROUNDS = Fraction(1, 40), 4
 TRAINED, UNVISITED = -1, 2**30
 CELLS_AT_ONCE, STEPS_AT_ONCE = 2**19, 2**22
 
@@ -96,7 +101,8 @@ class Legs:
         missed = legs == UNVISITED
         calibrates = (legs != TRAINED) & ~missed & labelled & (hits > 0)
         locality = self._locality(hits, pairs)
-        places = xp.where(self._left_behind(hits, late_hits, locality), 2, self._on_fringe(hits, calibrates))
+        left_behind = self._left_behind(hits, late_hits, locality)
+        places = xp.where(left_behind, 2, self._on_fringe(hits, calibrates))
         own = self._own_weights(hits, places, missed, calibrates)
 
         weights = xp.where(calibrates, own, 0.0)
@@ -109,6 +115,8 @@ class Legs:
         of_a_leg = SIZE_BIAS * xp.clip(locality, 0, 1) * total / (self.count // 2)
         of_a_pocket = (n_visited / (n_visited + n_served)) ** 2 * self._bunching(weights, legs, total)
         is_rim = (n_served < RIM_SHARE * n_visited) & (2 * n_served < n_missed)
+        in_reach = self._with_border(own <= limits[:, None], calibrates, (hits > 0) & ~left_behind, level)
+        own = xp.where(in_reach, xp.minimum(own, limits[:, None]), np.inf)
         return own, xp.where(is_rim, np.inf, xp.maximum(of_a_leg, of_a_pocket))
 
     def retrace(self, visits: Array) -> tuple[Array, Array, Array]:
@@ -138,6 +146,13 @@ class Legs:
             least=least,
         )  # fmt: skip
         return least
+
+    def _with_border(self, inside: Array, calibrates: Array, may_join: Array, level: Fraction) -> Array:
+        """It does not grow from training nodes, which may lie all over a region that has nothing to calibrate it."""
+        for _ in range(min((1 - level) // MISS_PER_ROUND, MOST_ROUNDS)):
+            shares = neighbor_means(self.graph, (inside | calibrates).T).T
+            inside = inside | (may_join & (shares >= BORDER_SHARE))
+        return inside
 
     def _left_behind(self, hits: Array, late_hits: Array, locality: Array) -> Array:
         """Nodes of a region in which the walk spent several legs, and which its calibration part hardly reaches."""

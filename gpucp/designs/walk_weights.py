@@ -25,6 +25,7 @@ FAR = (
 )
 CLUMPED = "the walk has seen too few distinct regions to judge them by, so add chains from scattered starts, or visits"
 NO_PATH = "the walk could not have reached them, as no path leads there from its start"
+JUST_BELOW = 1 - 1e-6
 
 
 class Weights(ABC):
@@ -87,7 +88,7 @@ class GraphWeights(Weights):
     @cached_property
     def _mixed(self) -> Mixed | None:
         legs = self._legs
-        return find_mixed(legs.graph, self.kind, len(self.late), legs.n_calibrating, legs.share)
+        return find_mixed(legs.graph, self.kind, len(self.late), legs.n_calibrating, legs.steps)
 
     @cached_property
     def _slow(self) -> Array:
@@ -164,8 +165,9 @@ def _weightless(nodes: Ragged, weighted: bool) -> Fold:
 
 
 def _near_tests(nodes: Ragged, own: Array, clumps: Array | float, limits: Array | float) -> Fold:
-    weights = own + clumps
-    return weighted_tests(nodes, weights, {FAR: own > limits, CLUMPED: weights > limits})
+    """A node that is too heavy only with its clump gets the largest finite threshold."""
+    weights = nodes.device.xp.minimum(own + clumps, limits * JUST_BELOW)
+    return weighted_tests(nodes, weights, {FAR: own > limits, CLUMPED: (own <= limits) & (clumps > limits)})
 
 
 def _look_up(table: Array, replicates: Array, nodes: Ragged, found: Array) -> None:

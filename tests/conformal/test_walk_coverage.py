@@ -41,7 +41,7 @@ def crawled(graph, X, y, design, count, *model):
         yield regressor.fit(crawl, table.assign(y=known), "y", ids="id").predict_interval(), y, graph
 
 
-@pytest.mark.parametrize(("length", "least_finite"), [(1000, 0.08), (2000, 0.22)])
+@pytest.mark.parametrize(("length", "least_finite"), [(1000, 0.15), (2000, 0.35)])
 def test_the_counties(data, length, least_finite):
     coverage, finite = walked(*real_network(data, "counties"), gpucp.RandomWalk(length), 20)
     assert coverage >= 0.885
@@ -70,7 +70,7 @@ def test_facebook(data, design):
 
 
 @pytest.mark.parametrize(
-    ("name", "length", "least_finite"), [("DE", 2000, 0.98), ("ENGB", 2000, 0.98), ("squirrel", 1000, 0.84)]
+    ("name", "length", "least_finite"), [("DE", 2000, 0.98), ("ENGB", 2000, 0.98), ("squirrel", 1000, 0.85)]
 )
 def test_graphs_that_mix_are_served_in_full_and_not_over_covered(data, name, length, least_finite):
     coverage, finite = walked(*real_network(data, name), gpucp.RandomWalk(length), 40)

@@ -153,7 +153,7 @@ def test_a_replicates_weights_do_not_depend_on_its_batch(device, monkeypatch):
     for replicate, (calibration, test) in [*enumerate(weights(0, 5)), *((i, weights(i, 1)[0]) for i in (3, 4))]:
         assert calibration == pytest.approx(together[replicate][0])
         assert test == pytest.approx(together[replicate][1])
-    assert max(together[0][1]) < 100 < max(together[1][1])
+    assert len(set(together[0][0])) < len(set(together[1][0])), "the closed form has a weight for each degree"
 
 
 @pytest.mark.parametrize("kind", WALK_KINDS)
@@ -177,7 +177,7 @@ def test_the_output_counts_the_infinite_intervals_and_says_what_would_help():
     intervals = gpucp.ConformalRegressor("linear").fit(sample, X, np.where(np.isin(graph.ids, sample.nodes), y, np.nan))
     intervals = intervals.predict_interval()
     lines = [line for line in str(intervals).splitlines() if "nothing can be ruled out" in line]
-    assert sum(int(line.split()[1].replace(",", "")) for line in lines) == np.isinf(intervals.upper).sum() > 2000
+    assert sum(int(line.split()[1].replace(",", "")) for line in lines) == np.isinf(intervals.upper).sum() > 1000
     assert "mixes slowly" in lines[0]
     assert all("chains from scattered starts" in line for line in lines)
 
@@ -196,3 +196,24 @@ def test_the_papers_rule_weighs_metropolis_visits_alike(device):
     calibration = sample.batch.folds(node_data(graph, X, y), Split(0.5), Streams(0)).calibration
     assert Counter(to_host(calibration.weights).tolist()) == {1: 50}
     assert segments(calibration.nodes) == segments(Ragged.single(sample.nodes[50:]))
+
+
+def test_a_border_crosses_no_bridge():
+    """Simulated walkers cross them, and most nodes behind them are within four hops."""
+    graph, X, y = slow_network("communities")
+    sample = next(
+        s for seed in range(20) if (s := gpucp.RandomWalk(1500, start=0).sample(graph, seed)).nodes.max() < 2000
+    )
+    known = np.where(np.isin(graph.ids, sample.nodes), y, np.nan)
+    intervals = gpucp.ConformalRegressor("linear").fit(sample, X, known).predict_interval()
+    finite, beyond = np.isfinite(intervals.upper), intervals.nodes >= 2000
+    assert finite[~beyond].mean() > 0.98
+    assert finite[beyond].sum() <= 5
+
+
+def test_a_short_walk_on_a_graph_that_mixes_is_not_retraced(monkeypatch):
+    monkeypatch.delattr(Legs, "retrace")
+    data = gpucp.datasets.synthetic_twitch(scale=0.03)
+    design, regressor = gpucp.RandomWalk(100), gpucp.ConformalRegressor("linear")
+    (row,) = gpucp.study(data.graph, data.X, data.y, design, regressor, 500, random_state=0).rows()
+    assert row["finite_coverage"] > 0.89
