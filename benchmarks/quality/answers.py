@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 from time import perf_counter, process_time
 
 import numpy as np
@@ -22,9 +23,14 @@ class Answer:
 
 
 def timed(work: Callable[[], Array]) -> Answer:
-    began, cpu_began = perf_counter(), process_time()
+    began, cpu_began = perf_counter(), _cpu_seconds()
     values = work()
-    return Answer(values, perf_counter() - began, process_time() - cpu_began)
+    return Answer(values, perf_counter() - began, _cpu_seconds() - cpu_began)
+
+
+def _cpu_seconds() -> float:
+    children = getrusage(RUSAGE_CHILDREN)
+    return process_time() + children.ru_utime + children.ru_stime
 
 
 def remembered(contender: Callable[[Trial], Array], trial: Trial, folder: Path) -> Answer:

@@ -21,10 +21,10 @@ from gpucp.models.base import Model, Predictor, Training
 from gpucp.models.powers import POWERS, PowerScale, Scales, mean_sizes
 from gpucp.models.scales import Scale
 
-# A node's spread, in mean errors, is at least and at most this, and has this share of the mean in it.
-LEAST_SPREAD, MOST_SPREAD, SHRINKAGE = 0.3, 8.0, 0.2
-# The two tails count as equally long until about so many training errors say otherwise.
-TAIL_DOUBT = 50
+# A node's spread, in mean errors, is at least and at most this.
+LEAST_SPREAD, MOST_SPREAD = 0.3, 8.0
+# All nodes' spreads count as equal, and so do the two tails, until about so many training errors say otherwise.
+SPREAD_DOUBT, TAIL_DOUBT = 150, 50
 # On a bent scale a prediction may pass the training targets by this share of their range.
 EXTRAPOLATION = 0.25
 # The least score of a negative value, where the target is plainly non-negative. Thresholds are near 0, in half-widths.
@@ -65,6 +65,25 @@ class FlooredBand(Band):
         return cast(Array, self.non_negative)
 
 
+@stored("tempering")
+@dataclass(frozen=True)
+class Tempering:
+    """How far each replicate believes its spreads. None passes the training nodes', or a hub's limit would blow up."""
+
+    greatest: Array
+    trust: Array
+
+    @classmethod
+    def of(cls, spreads: Ragged) -> Tempering:
+        greatest = spreads.device.xp.clip(_extremes(spreads)[1][:, 0], LEAST_SPREAD, MOST_SPREAD)
+        return cls(greatest, spreads.sizes / (spreads.sizes + SPREAD_DOUBT))
+
+    def __call__(self, spreads: Array, nodes: Ragged) -> Array:
+        clipped = nodes.device.xp.clip(spreads, LEAST_SPREAD, by_row(self.greatest, nodes))
+        tempered: Array = 1 + by_row(self.trust, nodes) * (clipped - 1)
+        return tempered
+
+
 @stored("adaptive band")
 @dataclass(frozen=True)
 class AdaptiveBand(Scorer):
@@ -80,12 +99,13 @@ class AdaptiveBand(Scorer):
     mean_error: Array
     # How many spreads the band reaches below and above the prediction.
     tails: Array
+    tempering: Tempering
 
     def view(self, rows: Rows, streams: Streams) -> Band:
         xp, owners = rows.data.device.xp, rows.nodes.segments()
         span, tails = self.span.take(owners, axis=0), self.tails.take(owners, axis=0)
         centre = xp.clip(self.mean.predict(rows), span[:, 0], span[:, 1])
-        spread = _tempered(self.spread.predict(rows)) * self.mean_error.take(owners)
+        spread = self.tempering(self.spread.predict(rows), rows.nodes) * self.mean_error.take(owners)
         below, above = tails[:, 0] * spread, tails[:, 1] * spread
         scale, floored = self.scale.take(owners), self.non_negative.take(owners)
         return FlooredBand(centre, centre - below, centre + above, (below + above) / 2, scale, floored)
@@ -114,22 +134,21 @@ class AdaptiveInterval(IntervalScore):
         mean_error = mean_sizes(nodes.with_values(errors[:, None]))[:, 0]
         errors /= by_row(mean_error, nodes)
         spread = model.learn_spread(replace(training, y=xp.minimum(xp.abs(errors), 2 * MOST_SPREAD), scale=Scale()))
-        tails = _tails(nodes.with_values(errors / _tempered(spread.predict_training(rows))), level)
-        return AdaptiveBand(scale, scales.non_negative, mean, span, spread, mean_error, tails)
+        spreads = spread.predict_training(rows)
+        tempering = Tempering.of(nodes.with_values(spreads))
+        tails = _tails(nodes.with_values(errors / tempering(spreads, nodes)), level)
+        return AdaptiveBand(scale, scales.non_negative, mean, span, spread, mean_error, tails, tempering)
 
 
-def _tempered(spreads: Array) -> Array:
-    tempered: Array = SHRINKAGE + (1 - SHRINKAGE) * device_of(spreads).xp.clip(spreads, LEAST_SPREAD, MOST_SPREAD)
-    return tempered
+def _extremes(values: Ragged) -> list[Array]:
+    """A column of each segment's least value and one of its greatest, or of 0 where it is empty."""
+    ends = [lower_quantiles(values.with_values(sign * values.values), [Fraction(1, 2**40)]) * sign for sign in (1, -1)]
+    return [values.device.xp.nan_to_num(end) for end in ends]
 
 
 def _span(targets: Ragged, scale: PowerScale) -> Array:
     """Mapping back would blow up a far extrapolation."""
-    xp = targets.device.xp
-    least, greatest = (
-        sign * xp.nan_to_num(lower_quantiles(targets.with_values(sign * targets.values), [Fraction(1, 2**40)]))
-        for sign in (1, -1)
-    )
+    xp, (least, greatest) = targets.device.xp, _extremes(targets)
     room = xp.where(scale.power[:, None] == 1, np.inf, EXTRAPOLATION * greatest - EXTRAPOLATION * least)
     span: Array = xp.concatenate([least - room, greatest + room], axis=1)
     return span

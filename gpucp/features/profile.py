@@ -20,6 +20,8 @@ SAMPLED_ROWS = 2**14
 HEAVY_KURTOSIS = 8
 # In the components, a rare indicator counts for less than a column of unit variance.
 LARGEST_DEVIATION = 4
+# A narrower table also gets its leading components, where one sums up at least so many columns' worth of variance.
+MOST_FACTORS, FACTOR_VARIANCE = 8, 4
 
 
 @stored("standard columns")
@@ -49,7 +51,7 @@ class Standard:
 @stored("profile")
 @dataclass(frozen=True)
 class Profile:
-    """Every column and then the heavy-tailed ones again, on about a log scale. Or a wide table's components."""
+    """Every column, the heavy-tailed ones again on about a log scale, and factors. Or a wide table's components."""
 
     names: Sequence[str]
     # The columns that are averaged over neighbours, which leave out the heavy tails.
@@ -58,13 +60,18 @@ class Profile:
     taming: Standard
     directions: Array | None = None
     standard: Standard | None = None
+    # From the standard columns to what many of them have in common, as a questionnaire's answers do.
+    factors: Array | None = None
 
     @classmethod
     def of(cls, data: NodeData) -> Profile:
         present, names = np.flatnonzero(data.table.has_row), data.covariates.encoder.names
         rows = data.covariates.numbers[present[:: len(present) // SAMPLED_ROWS + 1]]
         profile = cls._of_wide(rows) if len(names) > MOST_COLUMNS else cls._of_narrow(_dense(rows), names)
-        return replace(profile, standard=Standard.of(profile.columns(rows)))
+        columns = profile.columns(rows)
+        standard = Standard.of(columns)
+        profile = replace(profile, standard=standard)
+        return profile if profile.is_wide else profile._with_factors(standard(columns))
 
     @property
     def is_wide(self) -> bool:
@@ -78,7 +85,19 @@ class Profile:
             columns = np.hstack([rows, np.where(np.isnan(heavy), np.nan, np.arcsinh(self.taming(heavy)))])
         else:
             columns = _scaled(numbers, self.taming) @ to_host(self.directions)
-        return columns if self.standard is None else self.standard(columns)
+        columns = columns if self.standard is None else self.standard(columns)
+        return columns if self.factors is None else np.hstack([columns, columns @ to_host(self.factors)])
+
+    def _with_factors(self, standard: Array) -> Profile:
+        n_rows, width = max(len(standard), 1), standard.shape[1]
+        variances, directions = np.linalg.eigh(standard.T @ standard / n_rows)
+        # Unrelated columns reach (1 + √(columns / rows))² by chance (Marchenko and Pastur, 1967).
+        strong = np.flatnonzero(variances > FACTOR_VARIANCE * (1 + (width / n_rows) ** 0.5) ** 2)[::-1][:MOST_FACTORS]
+        if not len(strong):
+            return self
+        names, tame = [f"component_{i}" for i in range(len(strong))], width + np.arange(len(strong))
+        factors = directions[:, strong] / np.sqrt(variances[strong])
+        return replace(self, names=[*self.names, *names], tame=np.r_[self.tame, tame], factors=factors)
 
     @classmethod
     def _of_narrow(cls, rows: Array, names: Sequence[str]) -> Profile:

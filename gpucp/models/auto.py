@@ -23,7 +23,9 @@ from gpucp.models.powers import mean_sizes
 from gpucp.models.ridge import Ridge, fit_ridge
 from gpucp.models.trees import ClassForest, MeanForest, QuantileForest
 
-FOREST = Forest(64)
+FOREST = Forest(64, max_features=0.25)
+# The sizes of errors are so noisy that more or finer trees find nothing more.
+SPREAD_FOREST = Forest(24, min_samples_leaf=12, max_features=0.25)
 CLASS_FOREST = Forest(64, min_samples_leaf=3)
 QUANTILE_FOREST = Forest(64, min_samples_leaf=15)
 # A forest gets at most so many evenly spaced training rows, and only a shortlist of more than so many columns.
@@ -54,13 +56,13 @@ class Auto(BatchedModel):
 
     is_automatic = True
 
-    def fit_mean(self, train: Ragged, y: Array, streams: Streams) -> Blend:
+    def fit_mean(self, train: Ragged, y: Array, streams: Streams, grower: Forest = FOREST) -> Blend:
         xp, unit = train.device.xp, mean_sizes(train.with_values(y[:, None]))[:, 0]
         y = y / by_row(unit, train)
         base, inputs, left_out = Base.fit(train, y[:, None])
         errors, some = y - left_out[:, 0], _forest_rows(train)
         few, their_errors = some.gather(inputs.values), errors.take(some.values)
-        forest = FOREST.fit_mean(few, their_errors, streams)
+        forest = grower.fit_mean(few, their_errors, streams)
         corrections = out_of_bag = forest.training_predictions(few)
         if len(out_of_bag) < len(y):
             corrections = forest.predict(inputs)
@@ -82,6 +84,9 @@ class Auto(BatchedModel):
 
     def learn_mean(self, training: Training) -> Predictor:
         return _described(super().learn_mean(training), training)
+
+    def learn_spread(self, errors: Training) -> Predictor:
+        return Imputed.learn(errors.rows, lambda train: self.fit_mean(train, errors.y, errors.streams, SPREAD_FOREST))
 
     def learn_quantiles(self, training: Training, levels: Sequence[float]) -> Predictor:
         return _described(super().learn_quantiles(training, levels), training)

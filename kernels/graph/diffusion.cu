@@ -3,15 +3,27 @@
 // A field has `width` f32 columns for each node, so that an arc costs one cache line for up to 16 of them.
 // Sums are f64, so the targets' different orders of summation all but never show.
 #include "primitives/team.h"
+#include "primitives/vectors.h"
 
 constexpr i64 ROWS_PER_TASK = 64;
 
 template <int COLUMNS>
 DEVICE void average_columns(const i32* indices, Span arcs, const f32* field, i64 width, f32* means) {
   f64 sums[COLUMNS] = {};
-  for (i64 arc : Squad::range(arcs)) {
-    const f32* values = field + indices[arc] * width;
-    for (int k = 0; k < COLUMNS; ++k) sums[k] += values[k];
+  if constexpr (ONE_LANE && COLUMNS > 4) {
+    // The size depends on COLUMNS so that a GPU's compiler never looks at the type.
+    using Four = typename Entries<f64, ONE_LANE && COLUMNS ? 4 : 1>::Type;
+    Four fours[COLUMNS / 4] = {};
+    for (i64 arc : Squad::range(arcs)) {
+      const f32* values = field + indices[arc] * width;
+      for (int k = 0; k < COLUMNS; k += 4) fours[k / 4] += Four{values[k], values[k + 1], values[k + 2], values[k + 3]};
+    }
+    for (int k = 0; k < COLUMNS; ++k) sums[k] = fours[k / 4][k % 4];
+  } else {
+    for (i64 arc : Squad::range(arcs)) {
+      const f32* values = field + indices[arc] * width;
+      for (int k = 0; k < COLUMNS; ++k) sums[k] += values[k];
+    }
   }
   const f64 share = 1.0 / larger(arcs.size(), 1LL);
   for (int k = 0; k < COLUMNS; ++k) sums[k] = Squad::sum(sums[k]);
