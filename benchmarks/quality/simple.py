@@ -1,6 +1,6 @@
 """What the default costs where a simple model is right: `python -m benchmarks.quality.simple`.
 
-The targets are made up, and owe nothing to the graph. The simple model is least squares on just the columns that matter.
+The targets are made up, and owe nothing to the graph. The simple model is least squares on the columns that matter.
 """
 
 from __future__ import annotations
