@@ -31,6 +31,7 @@ SHORT_SET = 200
 INTEGER = r"0|-?[1-9][0-9]*"
 # R writes 100000 as 1e+05, and NumPy's savetxt writes 7 as 7.000000000000000000e+00.
 WHOLE_FLOAT = rf"(?:{INTEGER})\.0+|-?[0-9](?:\.[0-9]+)?(?:e\+[0-9]+|E\+0[0-9])"
+PLAIN_MARKS = str.maketrans("\u00a0\u2018\u2019", " ''")
 GROUPED = re.compile(r"[0-9]{1,3}(?:[,. ][0-9]{3})+")
 ROUNDED_BY_SPREADSHEET = r"[0-9][.,][0-9]+E\+[1-9][0-9]"
 
@@ -102,16 +103,16 @@ class NodeIds:
         return ""
 
     def refuse_lookalikes(self) -> None:
-        """Text from a web page or another system may spell one name with other spaces or accents."""
+        """Text from a web page or another system may spell one name with other spaces, apostrophes or accents."""
         if not self.are_text or "".join(self.values).isascii():
             return
         seen: dict[str, str] = {}
         for value in self.values.tolist():
-            first = seen.setdefault(unicodedata.normalize("NFC", value).replace("\u00a0", " "), value)
+            first = seen.setdefault(unicodedata.normalize("NFC", value).translate(PLAIN_MARKS), value)
             if first != value:
                 raise InputError(
-                    f"the ids {first!a} and {value!a} look the same but differ in a space or the encoding of an "
-                    "accent; spell them alike"
+                    f"the ids {first!a} and {value!a} look the same but differ in a space, an apostrophe or the "
+                    "encoding of an accent; spell them alike"
                 )
 
     @cached_property
@@ -364,5 +365,5 @@ def _parse_integers(text: Any) -> tuple[Array, Array]:
 
 
 def _loosely(value: Any) -> str:
-    text = unicodedata.normalize("NFKC", str(value)).strip().lstrip("0").casefold()
+    text = unicodedata.normalize("NFKC", str(value)).translate(PLAIN_MARKS).strip().lstrip("0").casefold()
     return re.sub("[,. ]", "", text) if GROUPED.fullmatch(text) else text

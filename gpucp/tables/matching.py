@@ -71,11 +71,9 @@ class RowIds:
         """Labels without a name are ids only where row numbers could not have matched the nodes so well."""
         every_node = np.arange(len(node_ids))
         labels = np.asarray(self.ids)
-        if np.array_equal(nodes, every_node) and not self._has_rival_column(labels):
-            return
-        if np.array_equal(np.sort(nodes), every_node) and labels.min() != 0:
-            return
-        if len(nodes) and (nodes >= 0).mean() >= MOSTLY and 2 * len(node_ids) <= labels.max():
+        are_all = np.array_equal(nodes, every_node) or (np.array_equal(np.sort(nodes), every_node) and labels.min())
+        are_sparse = len(nodes) and (nodes >= 0).mean() >= MOSTLY and 2 * len(node_ids) <= labels.max()
+        if (are_all or are_sparse) and not self._has_rival_column(labels):
             return
         raise InputError(
             f"{self.what} has no name, and may hold row numbers left by sorting or filtering; {SAY_IDS}, "
@@ -87,7 +85,8 @@ class RowIds:
         """Whether a column has the same ids in another order."""
         columns = [] if self.frame is None else map(self.frame.native, self.frame.names)
         whole = (column.to_numpy() for column in columns if hasattr(column, "iloc") and column.dtype.kind in "iu")
-        return any((column != labels).any() and np.array_equal(np.sort(column), labels) for column in whole)
+        ordered = np.sort(labels)
+        return any((column != labels).any() and np.array_equal(np.sort(column), ordered) for column in whole)
 
 
 @dataclass(frozen=True)

@@ -250,6 +250,7 @@ def test_parquet_and_compression(read):
         ("x,y,z\n1,2,3\n", "e.csv", "source= and target="),
         ("source,weight,book\n1,2,3\n", "e.csv", "source= and target="),
         ("1\n2\n", "e.csv", "two columns"),
+        ("from,to\nO'Neil,b\nO\u2019Neil,c\n", "e.csv", "look the same"),
         ("a b c d\nb c\nc\nd\n", "e.txt", r"named \.adjlist"),
         ("0 2\n1 {}\n2 {}\n", "g.adjlist", "multiline adjacency files are not read"),
         ("/* Created by igraph */\ngraph {\n  0 -- 1;\n}\n", "g.dot", "DOT files are not read"),

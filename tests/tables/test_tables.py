@@ -204,3 +204,11 @@ def test_twitch_matches_pandas(data):
     table = join_nodes(encode(range(1912))[0], read_table(path), "views", ids="new_id", features=["days", "mature"])
     assert_array_equal(table.X, expected[["days", "mature"]].astype(float))
     assert_array_equal(table.y, expected.views)
+
+
+@pytest.mark.parametrize("index", [[1, 2, 3, 4], [2, 1, 3, 4], [20, 10, 30, 40]])
+def test_row_labels_beside_a_column_of_the_same_ids_are_not_trusted(index):
+    table, node_ids = pd.DataFrame({"y": [0.5, 1, 2, 3]}, index), NodeIds(np.sort(index))
+    assert Table.of(table, "y").join(node_ids).target().numbers.tolist() == table.y.sort_index().tolist()
+    with pytest.raises(InputError, match="may hold row numbers"):
+        Table.of(table.assign(id=index[::-1]), "y").join(node_ids)
