@@ -78,7 +78,7 @@ class NewNodes:
 
     def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
         data = self._bind(Table.of(X, None, ids), graph, groups)
-        device, asked = data.device, np.flatnonzero(data.table.has_row)
+        device, asked = data.device, data.table.in_row_order()
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")

@@ -50,8 +50,7 @@ def find_differences(data: NodeData, covariates: Covariates, labelled: Array, un
     if not len(labelled) or not len(unlabelled):
         return Differences()
     clustered = data.graph is not None and _clustering(data.graph, labelled, unlabelled) > _beyond(FALSE_ALARMS / 3)
-    sides = [nodes[:: len(nodes) // MOST_NODES + 1] for nodes in (labelled, unlabelled)]
-    nodes, is_labelled = np.concatenate(sides), np.arange(sum(map(len, sides))) < len(sides[0])
+    nodes, is_labelled = _side_by_side(labelled, unlabelled)
     degree = data.has_degrees and _distances(to_host(data.degrees)[nodes, None], is_labelled)[0][0] > _beyond(
         FALSE_ALARMS / 12
     )
@@ -64,6 +63,19 @@ def find_differences(data: NodeData, covariates: Covariates, labelled: Array, un
     limits = _beyond(FALSE_ALARMS / 6 / max(n_tests, 1)), max(SUGGESTIVE, _beyond(0.25 / max(n_tests, 1)))
     clear, suggestive = ([encoder.columns[i] for i in ranked if by_column[i] > limit] for limit in limits)
     return Differences(clear, suggestive, bool(degree), clustered)
+
+
+def differ_in_target(data: NodeData, some: Array, others: Array) -> bool:
+    """Of two sets of labelled nodes."""
+    if not len(some) or not len(others):
+        return False
+    nodes, is_first = _side_by_side(some, others)
+    return bool(_distances(data.target[nodes, None], is_first)[0][0] > _beyond(FALSE_ALARMS / 4))
+
+
+def _side_by_side(some: Array, others: Array) -> tuple[Array, Array]:
+    sides = [nodes[:: len(nodes) // MOST_NODES + 1] for nodes in (some, others)]
+    return np.concatenate(sides), np.arange(sum(map(len, sides))) < len(sides[0])
 
 
 def mid_ranks(values: Array, ordered: Array) -> Array:

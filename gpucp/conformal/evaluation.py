@@ -12,7 +12,6 @@ import numpy as np
 from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.plots.tables import Row, degree_band, degree_bands, render_rows
-from gpucp.tables.ids import NodeIds
 from gpucp.tables.join import Table, Values, values_for
 
 FEW_VALUES = 30
@@ -21,7 +20,7 @@ NO_VALUE = "(missing)"
 
 @dataclass(frozen=True)
 class Truth:
-    """What has become known of some sorted ids: a table with its target, or only values."""
+    """What has become known of some ids: a table with its target, or only values."""
 
     nodes: Array
     given: Any
@@ -36,7 +35,7 @@ class Truth:
     def target(self, classify: bool) -> Values:
         if self.table is None:
             return values_for(self.nodes, self.given, "truth", classify)
-        return self.table.join(NodeIds(self.nodes)).target(classify)
+        return self.table.values_at(self.nodes, None, "y", classify)
 
     def column(self, by: Any, classify: bool) -> Values:
         if not isinstance(by, str):
@@ -45,7 +44,7 @@ class Truth:
             raise InputError(
                 f"by is {by!r}, but the truth is no table: pass the table and y, or the values by id", "by"
             )
-        return self.table.join(NodeIds(self.nodes)).column(by, "by", classify)
+        return self.table.values_at(self.nodes, by, "by", classify)
 
 
 @dataclass(frozen=True)

@@ -128,8 +128,7 @@ class Pipeline:
         if not self.model.is_automatic or (self.features.names() and batch.members is not None):
             return np.zeros(0, np.int32)
         spare = data.host_status == Status.LABELLED
-        for nodes in (batch.nodes, batch.members or batch.nodes):
-            spare[to_host(nodes.values)] = False
+        spare[to_host(batch.nodes.values)] = False
         some = streams.generator("outside").permutation(np.flatnonzero(spare))[:MOST_OUTSIDE]
         return np.sort(some).astype(np.int32)
 

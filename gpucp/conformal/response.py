@@ -15,7 +15,7 @@ from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
-from gpucp.conformal.differences import Differences, find_differences, mid_ranks, neighbor_means
+from gpucp.conformal.differences import Differences, differ_in_target, find_differences, mid_ranks, neighbor_means
 from gpucp.conformal.screening import Screening
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData, Status
@@ -87,6 +87,8 @@ class Response:
 
     odds: Sequence[Odds | None] = ()
     warnings: Sequence[str] = ()
+    # For each of the odds, what is added to a test node's weight.
+    surcharges: Sequence[float] = ()
 
     def qualify(self, promise: Promise) -> Promise:
         if not self.odds:
@@ -101,23 +103,48 @@ class Response:
         if not self.odds:
             return fold
         on_device, weights, unlike = data.device.asarray, [], np.zeros(len(fold.nodes.values), bool)
-        for odds in self.odds:
+        for odds, surcharge in zip(self.odds, self.surcharges or [0] * len(self.odds), strict=True):
             own = _own_weights(fold) if odds is None else odds.weights(odds.traits.of(data), fold)
             if odds is not None and calibrates:
                 own[(own > odds.cap) | np.isin(data.node_ids.take(fold.nodes.values), _anchors(odds.traits))] = 0
             elif odds is not None:
                 unlike |= own > odds.cap
-            weights.append(on_device(own))
+            weights.append(on_device(own + surcharge * (not calibrates)))
         unsupported = {**fold.unsupported, UNLIKE: on_device(unlike)}
         return replace(fold, weights=weights[0], rival_weights=weights[1:], unsupported=unsupported)
 
 
 def model_response(data: NodeData, batch: Batch, folds: Folds, screening: Screening, level: float) -> Response:
     """`data` has the covariates as they were before the screening."""
-    sampled = np.unique(to_host(batch.nodes.values))
-    labelled, unlabelled = (sampled[data.host_status[sampled] == s] for s in (Status.LABELLED, Status.UNLABELLED))
+    # A uniform sample's members are the whole graph, whose other labels may have been a selection.
+    sampled, members = (np.unique(to_host(each.values)) for each in (batch.nodes, batch.members or batch.nodes))
+    labelled = sampled[data.host_status[sampled] == Status.LABELLED]
+    unlabelled = members[data.host_status[members] == Status.UNLABELLED]
     if not len(folds.calibration.nodes.values):
         return Response()
+    response = _by_traits(data, folds, screening, labelled, unlabelled, level)
+    others = np.setdiff1d(members[data.host_status[members] == Status.LABELLED], labelled, assume_unique=True)
+    # Calibrating each class by itself needs no help against a selection by class.
+    if data.n_classes or not differ_in_target(data, labelled, others):
+        return response
+    return _for_the_rest(response, data, folds.calibration, len(others) / (len(others) + len(unlabelled)), level)
+
+
+def _for_the_rest(response: Response, data: NodeData, calibration: Fold, taken: float, level: float) -> Response:
+    """However a share of the nodes was `taken` away, at worst all the misses are among the rest."""
+    warning = (
+        "The labels outside the sample are unlike those in it, so the unlabelled nodes are a selection too, "
+        "and the intervals allow for the worst one."
+    )
+    response = Response(response.odds or [None], [*response.warnings, warning])
+    weighed = response.weigh(data, calibration, True)
+    totals = [float(to_host(weights).sum()) for weights in (weighed.weights, *weighed.rival_weights)]
+    return replace(response, surcharges=[total * taken * (1 - level) / level for total in totals])
+
+
+def _by_traits(
+    data: NodeData, folds: Folds, screening: Screening, labelled: Array, unlabelled: Array, level: float
+) -> Response:
     excluded = [set(screening.left_out), *[set(screening.left_out) - screening.doubtful] * bool(screening.doubtful)]
     views = [data.covariates.without(columns) for columns in excluded]
     found = [find_differences(data, covariates, labelled, unlabelled) for covariates in views]

@@ -97,6 +97,12 @@ class Table:
     def _own_rows(self) -> RowIds | None:
         return self.rows or (self.target.rows if self.target else None)
 
+    def values_at(self, ids: Array, values: Any, argument: str, classify: bool) -> Values:
+        """For distinct ids in any order: a column given as the target is, or with None the target."""
+        joined, places = self.join(NodeIds(np.sort(ids))), np.argsort(np.argsort(ids))
+        found = joined.target(classify) if values is None else joined.column(values, argument, classify)
+        return replace(found, numbers=found.numbers[places])
+
     def _match(self, rows: RowIds, node_ids: NodeIds) -> Match:
         if (rows, node_ids) not in self._matches:
             self._matches[rows, node_ids] = rows.match(node_ids)
@@ -146,6 +152,13 @@ class NodeTable:
     def has_row(self) -> Array:
         return np.ones(len(self.node_ids), bool) if self.match is None else self.match.covered()
 
+    def in_row_order(self) -> Array:
+        """The nodes that have a row, by the first of their rows."""
+        if self.match is None or self.match.rows is None:
+            return np.flatnonzero(self.has_row)
+        nodes: Array = self.match.nodes[np.sort(np.unique(self.match.nodes, return_index=True)[1])]
+        return nodes
+
     @cached_property
     def covariates(self) -> Covariates:
         frame = self.source.frame
@@ -180,7 +193,7 @@ class NodeTable:
 
 
 def values_for(nodes: Array, values: Any, argument: str, classify: bool = False) -> Values:
-    """Values for some sorted ids: from a dict or a Series by id, and from anything else in their order."""
+    """Values for some distinct ids: from a dict or a Series by id, and from anything else in their order."""
     if hasattr(values, "columns"):
         raise InputError(f"{argument} must be one column, and not a table: pass table.set_index(ID)[COLUMN]")
     index = index_of(values)
@@ -189,13 +202,13 @@ def values_for(nodes: Array, values: Any, argument: str, classify: bool = False)
             raise InputError(
                 f"the index of {argument} has no name, and may hold row numbers: pass table.set_index(ID)[COLUMN]"
             )
-        return Table.of(None, None, index).join(NodeIds(nodes)).column(values.to_numpy(), argument, classify)
+        return Table.of(None, None, index).values_at(nodes, values.to_numpy(), argument, classify)
     if not isinstance(values, Mapping) and (not has_length(values) or len(values) != len(nodes)):
         raise InputError(
             f"{argument} must have a value for each of the {len(nodes):,} nodes, or be a Series or dict by id"
         )
     given = values if index is None else values.to_numpy()
-    return Table.of(None, None, nodes).join(NodeIds(nodes)).column(given, argument, classify)
+    return Table.of(None, None, nodes).values_at(nodes, given, argument, classify)
 
 
 def _row_ids(frame: Frame | None, ids: Any) -> tuple[RowIds | None, str | None]:

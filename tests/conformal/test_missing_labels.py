@@ -59,6 +59,22 @@ def test_real_networks_with_labels_that_are_not_random(data, name, choose, named
     assert all(named in repr(intervals) and "about 90%" in intervals.guarantee for intervals, _, _ in results)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("known_too", ["low targets", "low degrees", "random nodes"])
+def test_a_uniform_sample_covers_the_rest_whichever_other_labels_there_are(data, known_too):
+    graph, X, y = real_network(data, "PTBR")
+    keys = {"low targets": y, "low degrees": graph.degrees, "random nodes": np.random.default_rng(0).random(len(y))}
+    results, others = [], keys[known_too] < np.median(keys[known_too])
+    for seed in range(20):
+        sample = gpucp.Uniform(300).sample(graph, seed)
+        known = np.where(others | np.isin(graph.ids, sample.nodes), y, np.nan)
+        results.append((gpucp.ConformalRegressor(random_state=seed).fit(sample, X, known).predict_interval(), y, graph))
+    coverage, finite = finite_coverage(results)
+    assert 0.885 <= coverage <= (0.925 if known_too == "random nodes" else 0.98)
+    assert finite > 0.8
+    assert "are outside the uniform sample" in " ".join(results[0][0].details)
+
+
 def noisier_with(rng, n=1500):
     x, kind = rng.normal(size=n), rng.random(n) < 0.4
     return pd.DataFrame({"x": x, "kind": kind}).rename_axis("id"), rng.normal(size=n) * np.exp(x / 2 + 1.5 * kind)

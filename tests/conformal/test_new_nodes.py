@@ -24,7 +24,19 @@ def test_the_fits_own_nodes_get_the_same_answer_as_new_rows(device, design, name
     table = table_of(X, (y > 4) + 1.0 * (y > 9) if fit.classifies else y)
     fit.fit(design.sample(graph, 0), table, "y", ids="id")
     asked = table.iloc[fit.nodes_[::-1]].drop(columns="y")
-    assert_close(answers(fit, X=asked, ids="id", graph=graph).to_frame(), answers(fit).to_frame())
+    assert_close(answers(fit, X=asked, ids="id", graph=graph).to_frame(), answers(fit).to_frame()[::-1])
+
+
+def test_answers_and_their_truth_follow_the_rows_that_were_asked(device):
+    _, graph, X, _ = network()
+    y, rows = 100 * X[:, 0] + X[:, 1] ** 2, np.random.default_rng(0).permutation(300)[:80]
+    fit = gpucp.ConformalRegressor("linear", random_state=0).fit(gpucp.Uniform().sample(graph), X, y)
+    intervals = fit.predict_interval(X=X[rows], ids=rows + 1000)
+    assert intervals.nodes.tolist() == (rows + 1000).tolist()
+    covered = ((intervals.lower <= y[rows]) & (y[rows] <= intervals.upper)).mean()
+    table = pd.DataFrame({"id": np.arange(1000, 1300), "y": y})
+    assert 0.8 < covered == intervals.evaluate(y[rows]).coverage == intervals.evaluate(table, "y", ids="id").coverage
+    assert intervals.evaluate(table.set_index("id")["y"]).coverage == covered
 
 
 @pytest.mark.parametrize("directed", [False, True])
