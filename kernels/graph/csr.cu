@@ -6,15 +6,25 @@
 // The idea is that of propagation blocking (Beamer, Asanovic and Patterson, 2017).
 #include "primitives/radix.h"
 
-// Calls visit(row, column, edge) for the arcs of some edges. A self-loop has none.
-template <class Visit>
-DEVICE void for_arcs(Span edges, const i32* sources, const i32* targets, bool directed, Visit visit) {
-  for (i64 edge : Team::range(edges)) {
-    const u32 source = sources[edge], target = targets[edge];
-    if (source == target) continue;
-    visit(source, target, edge);
-    if (!directed) visit(target, source, edge);
-  }
+// For each arc of some edges, calls store(place, row, column, edge) with the place that claim(row) gave.
+// A self-loop has no arcs. The host takes a step of edges at a time, for the reason given in radix.h.
+template <class Claim, class Store>
+DEVICE void for_arcs(Span edges, const i32* sources, const i32* targets, bool directed, Claim claim, Store store) {
+  const auto visit = [&](i64 first, int count) {
+    u32 tails[STEP], heads[STEP];
+    i64 out[STEP], back[STEP];
+    for (int k = 0; k < count; ++k) tails[k] = sources[first + k], heads[k] = targets[first + k];
+    for (int k = 0; k < count; ++k) {
+      out[k] = tails[k] != heads[k] ? claim(tails[k]) : -1;
+      back[k] = tails[k] != heads[k] && !directed ? claim(heads[k]) : -1;
+    }
+    for (int k = 0; k < count; ++k) {
+      if (tails[k] != heads[k]) store(out[k], tails[k], heads[k], first + k);
+      if (tails[k] != heads[k] && !directed) store(back[k], heads[k], tails[k], first + k);
+    }
+  };
+  for (; ONE_LANE && edges.size() >= STEP; edges.begin += STEP) visit(edges.begin, STEP);
+  for (i64 edge : Team::range(edges)) visit(edge, 1);
 }
 
 // `counts` has a row of zeros for each task, and a column for each bucket.
@@ -22,8 +32,8 @@ KERNEL(count_arcs, const i32* sources, const i32* targets, i64 n_edges, i64 dire
        i64* counts) {
   for (i64 task : team.tasks()) {
     i64* own = counts + task * n_buckets;
-    for_arcs(team.share(task, n_edges), sources, targets, directed,
-             [&](u32 row, u32, i64) { team.add(&own[row >> row_bits], 1LL); });
+    const auto claim = [&](u32 row) { return team.add(&own[row >> row_bits], 1LL); };
+    for_arcs(team.share(task, n_edges), sources, targets, directed, claim, [](i64, u32, u32, i64) {});
   }
 }
 
@@ -33,11 +43,13 @@ KERNEL(deal_arcs, const i32* sources, const i32* targets, const f64* edge_weight
   const u32 row_mask = (1u << row_bits) - 1;
   for (i64 task : team.tasks()) {
     i64* own = cursors + task * n_buckets;
-    for_arcs(team.share(task, n_edges), sources, targets, directed, [&](u32 row, u32 column, i64 edge) {
-      const i64 place = team.add(&own[row >> row_bits], 1LL);
+    const auto claim = [&](u32 row) { return team.add(&own[row >> row_bits], 1LL); };
+    const auto store = [&](i64 place, u32 row, u32 column, i64 edge) {
+      prefetch(keys + place + 16);
       keys[place] = (row & row_mask) << column_bits | column;
       if (weights) weights[place] = edge_weights[edge] + 0.0;  // -0 becomes +0, so a maximum has one answer
-    });
+    };
+    for_arcs(team.share(task, n_edges), sources, targets, directed, claim, store);
   }
 }
 
@@ -50,13 +62,10 @@ struct Arcs {
 // Returns whichever of the two spare buffers holds the result.
 OUTLINED Arcs sort_arcs(Arcs from, i64 n, int key_bits, Arcs to, Arcs other, i64* bins) {
   for (int shift = 0; shift < key_bits; shift += RADIX_BITS) {
-    radix_pass(
-        n, [=](i64 i) { return from.keys[i] >> shift & (RADIX_BINS - 1); },
-        [=](i64 i, i64 place) {
-          to.keys[place] = from.keys[i];
-          if (from.weights) to.weights[place] = from.weights[i];
-        },
-        bins);
+    const auto digit = [=](i64 i) { return from.keys[i] >> shift & (RADIX_BINS - 1); };
+    const auto move_key = [=](i64 i, i64 place) { to.keys[place] = from.keys[i]; };
+    const auto move_both = [=](i64 i, i64 place) { move_key(i, place), to.weights[place] = from.weights[i]; };
+    from.weights ? radix_pass(n, digit, move_both, bins) : radix_pass(n, digit, move_key, bins);
     from = to;
     to = other;
     other = from;

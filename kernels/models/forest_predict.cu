@@ -31,21 +31,29 @@ struct Descents {
     return fork.left + (own_bins[fork.test & ~(MAX_BINS - 1)] > u8(fork.test));
   }
 
-  // One lane takes all the rows of a strip a few levels at a time, so that their loads overlap and no
-  // branch depends on a depth.
+  // One lane takes a group of rows down a few levels in registers, so that their loads overlap and no branch
+  // depends on a depth. Rows that have not reached a leaf are then grouped anew.
   OUTLINED static void descend_together(const Fork* forks, const u8* strip, u32 n_rows, Walker* walkers, u32* nodes) {
-    constexpr int LEVELS = 4;
-    for (u32 row = 0; row < n_rows; ++row) walkers[row] = {row, 0};
-    for (u32 left = n_rows, kept; left; left = kept) {
-      kept = 0;
-      for (int level = 1; level < LEVELS; ++level)
-        for (u32 i = 0; i < left; ++i) walkers[i].node = child(forks, walkers[i].node, strip + walkers[i].row);
-      for (u32 i = 0; i < left; ++i) {
-        const Walker walker = walkers[i];
-        const u32 node = nodes[walker.row] = child(forks, walker.node, strip + walker.row);
-        walkers[kept] = {walker.row, node};
-        kept += node != walker.node;
-      }
+    constexpr u32 GROUP = 8, FIRST_LEVELS = 8, LEVELS = 4;
+    u32 kept = 0;
+    const auto advance = [&](u32 count, u32 levels, auto row_of, auto node_of) {
+      u32 at[GROUP], rows[GROUP];
+      bool forked[GROUP];
+      for (u32 k = 0; k < GROUP; ++k) at[k] = node_of(k), rows[k] = row_of(k);
+      for (u32 level = 0; level < levels; ++level)
+        for (u32 k = 0; k < GROUP; ++k) at[k] = child(forks, at[k], strip + rows[k]);
+      for (u32 k = 0; k < GROUP; ++k) forked[k] = forks[at[k]].left != at[k];
+      for (u32 k = 0; k < GROUP && k < count; ++k)
+        nodes[rows[k]] = at[k], walkers[kept] = {rows[k], at[k]}, kept += forked[k];
+    };
+    u32 first = 0;
+    for (; first + GROUP <= n_rows; first += GROUP)
+      advance(GROUP, FIRST_LEVELS, [&](u32 k) { return first + k; }, [](u32) { return 0u; });
+    for (; first < n_rows; ++first) walkers[kept++] = {first, 0};
+    while (const u32 left = kept) {
+      const auto own = [&](u32 k) { return walkers[smaller(first + k, left - 1)]; };
+      for (first = kept = 0; first < left; first += GROUP)
+        advance(left - first, LEVELS, [&](u32 k) { return own(k).row; }, [&](u32 k) { return own(k).node; });
     }
   }
 

@@ -30,6 +30,20 @@ DEVICE i64 claim_in_order(i64* bins, u32 digit, bool active, int site = HERE) {
   return place;
 }
 
+constexpr int STEP = 4;
+
+// On the host, calls visit(first item, digits) for whole steps of the items. Returns the first that is left.
+// A processor may hold a load back until it knows the address of each earlier store, so a step's loads go first.
+template <class Digit, class Visit> DEVICE i64 in_steps(Span items, Digit digit, Visit visit) {
+  i64 first = items.begin;
+  for (; ONE_LANE && first + STEP <= items.end; first += STEP) {
+    u32 digits[STEP];
+    for (int k = 0; k < STEP; ++k) digits[k] = digit(first + k);
+    visit(first, digits);
+  }
+  return first;
+}
+
 DEVICE i64* take_radix_bins(Arena& arena) { return arena.take_per_squad<i64>(RADIX_BINS, 0); }
 
 // Calls move(i, place) for each i < n, with places in order of digit(i) and then of i.
@@ -41,12 +55,20 @@ template <class Digit, class Move> DEVICE void radix_pass(i64 n, Digit digit, Mo
   i64* own = bins + Team::squad_index() * RADIX_BINS;
 
   Squad::fill(own, RADIX_BINS, 0LL);
-  for (i64 i : Squad::range(slice)) count_one(&own[digit(i)]);
+  const i64 first_single = in_steps(slice, digit, [&](i64, const u32* digits) {
+    for (int k = 0; k < STEP; ++k) ++own[digits[k]];
+  });
+  for (i64 i : Squad::range(first_single, slice.end)) count_one(&own[digit(i)]);
   Team::sync();
   auto bin = [&](i64 index) -> i64& { return bins[index % squads * RADIX_BINS + index / squads]; };
   Team::prefix_sums<i64>(squads * RADIX_BINS, bin, [&](i64 index, i64 before) { bin(index) = before; });
 
-  for (i64 base = slice.begin; base < slice.end; base += Squad::size()) {
+  in_steps(slice, digit, [&](i64 first, const u32* digits) {
+    i64 places[STEP];
+    for (int k = 0; k < STEP; ++k) places[k] = own[digits[k]]++;
+    for (int k = 0; k < STEP; ++k) move(first + k, places[k]);
+  });
+  for (i64 base = first_single; base < slice.end; base += Squad::size()) {
     const i64 i = base + Squad::lane();
     const bool active = i < slice.end;
     const i64 place = claim_in_order(own, active ? digit(i) : 0, active);
