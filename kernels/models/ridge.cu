@@ -161,7 +161,7 @@ KERNEL(fit_ridge, const i64* offsets, const f64* rows, i64 n_features, i64 n_out
     }
     team.sync();
 
-    f64 *centred = squad_rows + team.squad_index() * 2 * n_features, *solved = centred + n_features;
+    f64 *centred = squad_rows, *solved = centred + n_features;
     for (i64 row : team.by_squad(segment(offsets, owner))) {
       const f64* values = rows + row * width;
       for (i64 j : Squad::range(n_features)) centred[j] = values[j] - mean(j), solved[j] = 0;
