@@ -15,6 +15,7 @@ RENAMED = {
     "confidence_level": "--confidence",
     "ids": "--id",
     "graph=": "EDGES",
+    "ConformalClassifier": "--classify",
     "bounds": "--min-value and --max-value",
     "degree=": "--degree-column",
     "degree:": "--degree-column:",

@@ -73,21 +73,23 @@ def _one_hot(labels: Array, codes: Array, categories: list[str]) -> Array:
     return np.vstack([by_label, np.full((1, len(categories)), np.nan)])[codes]
 
 
-def encode_target(column: Column, what: str, nodes: NameNodes) -> Array:
+def encode_target(column: Column, what: str, nodes: NameNodes, may_be_classes: bool = False) -> Array:
     parsed = _parsed(arrow.plain(column))
-    if arrow.is_text(parsed):
-        words = _strays(parsed, cells.NUMBER)
-        if pa.types.is_dictionary(column.type):
-            advice, parameters = (
-                "for a Stata or SPSS file's codes, read it with value_labels=False",
-                ["value_labels=False"],
-            )
-        else:
-            advice, parameters = _number_advice(parsed, words, None)
-        found = f"{_quote(parsed, words)} at node {nodes(words)}"
-        raise InputError(f"{what} must be numeric, but has {found}; {advice}", *parameters)
-    column = parsed
-    return _finite(_numbers(column, what), what, nodes)
+    if not arrow.is_text(parsed):
+        return _finite(_numbers(parsed, what), what, nodes)
+    words = _strays(parsed, cells.NUMBER)
+    clauses = [f"{what} must be numeric, but has {_quote(parsed, words)} at node {nodes(words)}"]
+    parameters = []
+    if pa.types.is_dictionary(column.type):
+        clauses.append("for a Stata or SPSS file's codes, read it with value_labels=False")
+        parameters.append("value_labels=False")
+    elif arrow.matches(parsed, OTHER_NUMBER).any():
+        advice, parameters = _number_advice(parsed, words, None)
+        clauses.append(advice)
+    if may_be_classes:
+        clauses.append("for classes, use ConformalClassifier")
+        parameters.append("ConformalClassifier")
+    raise InputError("; ".join(clauses), *parameters)
 
 
 def encode_classes(column: Column, what: str, nodes: NameNodes) -> tuple[Array, Array]:

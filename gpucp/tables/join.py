@@ -187,7 +187,8 @@ class NodeTable:
 
         column = match.pick(as_column(values, what))
         if not classify:
-            return Values(match.spread(encode_target(column, what, match.name), what))
+            numbers = encode_target(column, what, match.name, may_be_classes=given is self.source.target)
+            return Values(match.spread(numbers, what))
         classes, codes = encode_classes(column, what, match.name)
         return Values(match.spread(codes, what), classes)
 

@@ -115,6 +115,11 @@ def test_sampled_nodes_without_a_row(run, nodes, design):
     assert "Left out 2 nodes" in run(advised(run, line.replace("predict", "study") + " --replicates 20")).out
 
 
+def test_a_target_of_words_is_told_to_classify(run, nodes):
+    nodes.assign(y=pd.Series(np.where(nodes.a > 0, "EU", "AS")).mask(nodes.y.isna())).to_csv("nodes.csv", index=False)
+    assert advised(run, PLAIN) == f"{PLAIN} --classify"
+
+
 def test_codes_as_categories(run, nodes):
     nodes.assign(region=(nodes.id % 3).map("r{}".format)).to_csv("nodes.csv", index=False)
     expected = run(PLAIN).out
