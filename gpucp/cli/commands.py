@@ -25,7 +25,11 @@ NO_BANDS = {"wave": "A walk has no waves.", "class": "A numeric target has no cl
 
 
 def info(options: Namespace) -> None:
-    counts = graph_of(options).info()
+    if options.survey is None:
+        inputs.refuse_other_options(options, [], "a graph")
+    source: Any = graph_of(options) if options.survey is None else inputs.sample_of(options)
+    counts = source.info()
+    _note(*getattr(source, "notes", ()))
     if options.json:
         return _print_json(counts)
     for name, value in counts.items():
@@ -45,17 +49,23 @@ def sample(options: Namespace) -> None:
     columns = drawn.respondents() if everyone else drawn.columns()
     write_table(columns, options.out)
     _note(*_dropped(drawn.graph), *drawn.notes)
-    _note(f"{len(columns['node']):,} respondents." if everyone else f"{drawn.title()}, on {drawn.device.name}.")
+    _note(f"{drawn.headcount()}." if everyone else f"{drawn.title()}, on {drawn.device.name}.")
 
 
 def predict(options: Namespace) -> None:
-    check_table_output(options.out, inputs.input_files(options))
+    for path in (options.out, options.unserved):
+        check_table_output(path, inputs.input_files(options))
     check_output(options.save, inputs.input_files(options))
-    if options.save and options.out and os.path.realpath(options.save) == os.path.realpath(options.out):
-        raise InputError("--save and --out must be different files")
+    written = [os.path.realpath(path) for path in (options.save, options.out, options.unserved) if path]
+    if len(set(written)) < len(written):
+        raise InputError("--unserved, --save and --out must be different files")
     estimator, asked = _fit(options) if options.load is None else _load(options)
+    if options.save and not options.out and "X" not in asked and not len(estimator.nodes_):
+        return _note("No node of the sample is left to predict. --load takes the fit to others.")
     result = (estimator.predict_set if estimator.classifies else estimator.predict_interval)(**asked)
     write_table(result.columns(), options.out)
+    if options.unserved is not None:
+        write_table(result.unserved().columns(), options.unserved)
     # Where the table took stdout, the words stay out of it.
     print(result.guarantee, file=sys.stdout if options.out else sys.stderr)
     _note(*result.details, f"Device: {result.device}.")
@@ -69,32 +79,68 @@ def _fit(options: Namespace) -> tuple[Any, dict[str, Any]]:
     if options.save is not None:
         estimator.save(options.save)
         _note(f"Saved the fit to {options.save}.")
-    return estimator, {}
+    if options.roster is None:
+        return estimator, {}
+    return estimator, {"X": table_of(options, "roster"), "ids": options.id, "graph": drawn.graph}
 
 
 def _load(options: Namespace) -> tuple[Any, dict[str, Any]]:
     """The saved fit, and what to ask of it: the rows of --nodes, or else its own nodes."""
     inputs.refuse_settings_beside_load(options, build_parser().parse_args(["predict"]))
     estimator, asked = gpucp.load(options.load, trust=options.trust), {"confidence_level": inputs.levels_of(options)}
-    if options.nodes is None and options.id is None and options.edges is None:
+    tables = [name for name in ("nodes", "roster") if getattr(options, name) is not None]
+    if not tables and options.id is None and options.edges is None:
         return estimator, asked
-    if options.nodes is None or options.id is None:
-        raise InputError("new nodes need --nodes and --id")
+    if len(tables) != 1 or options.id is None:
+        raise InputError("new nodes need --nodes and --id, or --roster and --id")
     graph = None if options.edges is None else graph_of(options)
     _note(*_dropped(graph))
-    return estimator, asked | {"X": table_of(options), "ids": options.id, "graph": graph}
+    return estimator, asked | {"X": table_of(options, tables[0]), "ids": options.id, "graph": graph}
+
+
+def estimate(options: Namespace) -> None:
+    _check_report(options, inputs.input_files(options))
+    table = table_of(options)
+    drawn = inputs.sample_of(options, table)
+    found = gpucp.estimate(
+        drawn, table, options.target, ids=options.id, confidence_level=options.confidence,
+        classify=options.classify or None, random_state=options.random_state,
+    )  # fmt: skip
+    if options.json:
+        rows = found.rows()
+        said = {"confidence_level": found.confidence_level, "guarantee": found.guarantee, "notes": found.details}
+        _print_json((rows[0] if found.classes is None else {}) | said | {"rows": rows})
+    else:
+        print(found)
+    _note(*_dropped(drawn.graph), *found.facts)
+    if options.report is not None:
+        found.report(options.report, f"Population estimate of {options.target}")
+        _note(f"Wrote {options.report}.")
+
+
+def evaluate(options: Namespace) -> None:
+    from gpucp.conformal.written import Written
+
+    written, graph = Written.read(options.written), None if options.edges is None else graph_of(options)
+    found = written.evaluate(table_of(options), options.target, options.id, options.by, graph)
+    if options.json:
+        tables = {"predicted": found.n_predicted, "rows": list(found.overall), "groups": list(found.groups)}
+        return _print_json((found.overall[0] if len(found.overall) == 1 else {}) | tables)
+    print(found)
 
 
 def study(options: Namespace) -> None:
     _check_report(options, inputs.input_files(options))
-    estimators, designs, table = inputs.estimators_of(options), inputs.designs_of(options), table_of(options)
-    graph = graph_of(options)
+    estimators, designs = inputs.estimators_of(options), None if options.survey else inputs.designs_of(options)
+    table = table_of(options)
+    source: Any = inputs.sample_of(options, table) if options.survey else graph_of(options)
     with _cluster(options.scheduler) as client:
         result = gpucp.study(
-            graph, table, options.target, designs, estimators, options.replicates,
+            source, table, options.target, designs, estimators, options.replicates,
+            labels=options.labels, estimate=options.estimate,
             test_size=options.test_size, ids=options.id, features=options.features, client=client,
         )  # fmt: skip
-    _note(*_dropped(graph))
+    _note(*[f"{source.headcount()}.", *source.notes] if options.survey else _dropped(source))
     _show_study(options, result, f"Coverage of {options.target}")
 
 
@@ -184,7 +230,10 @@ def _show_study(options: Namespace, result: StudyResult, title: str, **facts: An
     )
     if options.json:
         run = {"replicates": options.replicates, "device": result.device, "random_state": result.random_state}
-        tables = {"notes": result.notes, "rows": rows} | {f"by_{kind}": table for kind, table in bands.items()}
+        tables: dict[str, Any] = {"notes": result.notes, "rows": rows} | {
+            f"by_{kind}": table for kind, table in bands.items()
+        }
+        tables |= {"estimates": result.estimate_rows(), "verdicts": result.verdicts, "choice": result.choice}
         _print_json((rows[0] if len(rows) == 1 else {}) | run | facts | tables)
     else:
         print(result)

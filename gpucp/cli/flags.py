@@ -17,6 +17,7 @@ RENAMED = {
     "graph=": "EDGES",
     "ConformalClassifier": "--classify",
     "bounds": "--min-value and --max-value",
+    "X=": "--roster",
     "degree=": "--degree-column",
     "degree:": "--degree-column:",
     "source= and target=": "--edge-columns",

@@ -15,6 +15,7 @@ from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.conformal.set_scores import SetScore
 from gpucp.designs.design import Design
 from gpucp.designs.ego import Ego
+from gpucp.designs.respondent_driven import RespondentDriven
 from gpucp.designs.sample import Sample
 from gpucp.designs.snowball import Snowball
 from gpucp.designs.uniform import Uniform
@@ -30,21 +31,36 @@ OPTIONS = {
     "ego": ("root", "min_degree"),
     "snowball": ("seeds", "n_seeds", "wave", "hops", "referrals", "referral_graph"),
     "walk": ("length", "start", "min_degree", "chains", "burn_in", "kind", "rule", "evaluate_on"),
+    "rds": ("size", "seeds", "n_seeds", "coupons", "acceptance", "seeds_by"),
     "uniform": ("size",),
     "trace": ("trace", "burn_in", "kind", "rule"),
-    "survey": ("survey", "recruiter", "coupon", "issued", "unresolved", "wave", "hops"),
+    "survey": (
+        "survey",
+        "recruiter",
+        "coupon",
+        "issued",
+        "unresolved",
+        "wave",
+        "hops",
+        "degree_column",
+        "population_size",
+    ),
     "crawl": ("crawl", "degree_column", "burn_in", "kind", "rule"),
 }
-DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "uniform": Uniform}
+DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "rds": RespondentDriven, "uniform": Uniform}
 # Each design needs one option from each of its groups.
 NEEDED: dict[str, list[tuple[str, ...]]] = {
     "ego": [("root", "min_degree")],
     "snowball": [("seeds", "n_seeds"), ("wave", "hops")],
     "walk": [("length",)],
+    "rds": [],
     "uniform": [],
 }
-IMPLIED_DESIGN = {"trace": "walk", "survey": "snowball", "crawl": "walk"}
-INPUT_FILES = ("edges", "nodes", "trace", "survey", "crawl", "referral_graph", "load")
+# A study compares every combination of these, and a budget of labels takes the place of the first two.
+SIZES = ("size", "length")
+COMPARED = (*SIZES, "n_seeds", "chains", "coupons", "acceptance", "seeds_by", "kind", "rule")
+IMPLIED_DESIGNS = {"trace": ["walk"], "survey": ["snowball", "rds"], "crawl": ["walk"]}
+INPUT_FILES = ("edges", "nodes", "trace", "survey", "crawl", "referral_graph", "load", "roster")
 
 
 def input_files(options: Namespace) -> list[str]:
@@ -55,14 +71,18 @@ def designs_of(options: Namespace) -> list[Design]:
     if not options.design:
         raise InputError(f"--design must be one of {', '.join(DESIGNS)}")
     names = [check_choice("--design", name, DESIGNS) for name in options.design]
-    _refuse_other_options(options, names, f"--design {','.join(names)}")
+    refuse_other_options(options, names, f"--design {','.join(names)}")
     designs: list[Design] = []
+    if has_budget := getattr(options, "labels", None) is not None:
+        for name in SIZES:
+            if len(getattr(options, name) or ()) > 1:
+                raise InputError(f"--labels sets each design's size, so there is no list of {flag(name)} to compare")
     for name in names:
         settings = _given(options, OPTIONS[name])
         if len(names) > 1 and settings.keys() & {"root", "start"}:
             settings.pop("min_degree", None)  # it is meant for the other design
         for group in NEEDED[name]:
-            if len(settings.keys() & set(group)) != 1:
+            if len(settings.keys() & set(group)) != 1 and not (has_budget and group[0] in SIZES):
                 raise InputError(
                     f"--design {name} needs {'one of ' * (len(group) > 1)}{' and '.join(map(flag, group))}"
                 )
@@ -70,23 +90,26 @@ def designs_of(options: Namespace) -> list[Design]:
             settings["referral_graph"] = read_graph(
                 settings["referral_graph"], directed=True, encoding=options.encoding, device=options.device
             )
-        variants = [{"rule": rule} for rule in settings.pop("rule", [])] or [{}]
-        designs += [DESIGNS[name](**settings, **variant) for variant in variants]
+        lists = [[(key, value) for value in values] for key in COMPARED if (values := settings.pop(key, None))]
+        designs += [DESIGNS[name](**settings, **dict(variant)) for variant in product(*lists)]
     return designs
 
 
 def sample_of(options: Namespace, table: Any = None) -> Sample:
-    for name in ("design", "rule", "root"):
+    for name in ("design", "root", *COMPARED):
         _only_one(options, name)
-    kind = next((kind for kind in IMPLIED_DESIGN if getattr(options, kind, None) is not None), None)
+    kind = next((kind for kind in IMPLIED_DESIGNS if getattr(options, kind, None) is not None), None)
     if kind is None:
         designs = designs_of(options)
         return designs[0].sample(graph_of(options), options.random_state)
 
-    if options.design not in (None, [IMPLIED_DESIGN[kind]]):
-        raise InputError(f"--{kind} is a {IMPLIED_DESIGN[kind]} design, not --design {','.join(options.design)}")
-    _refuse_other_options(options, [kind], f"--{kind}")
-    settings = _given(options, OPTIONS[kind])
+    if (design := getattr(options, "design", None)) and design[0] not in IMPLIED_DESIGNS[kind]:
+        raise InputError(f"--{kind} is a {IMPLIED_DESIGNS[kind][0]} design, not --design {design[0]}")
+    refuse_other_options(options, [kind], f"--{kind}")
+    given = _given(options, OPTIONS[kind])
+    settings = {name: value[0] if name in COMPARED else value for name, value in given.items() if value != []}
+    if "degree_column" in settings:
+        settings["degree"] = settings.pop("degree_column")
     path = settings.pop(kind)
     if kind != "trace" and _given(options, GRAPH_OPTIONS):
         unused = next(iter(_given(options, GRAPH_OPTIONS)))
@@ -101,11 +124,9 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
 
     from gpucp.designs.crawl import read_crawl, read_trace
 
-    settings["rule"] = (options.rule or ["default"])[0]
     if kind == "trace":
         return read_trace(path, graph_of(options), node=("node", options.id), **settings)
-    degree = settings.pop("degree_column", "degree")
-    return read_crawl(path, node=("node", options.id), degree=degree, device=options.device, **settings)
+    return read_crawl(path, node=("node", options.id), device=options.device, **settings)
 
 
 def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample:
@@ -150,7 +171,8 @@ def estimator_of(options: Namespace) -> ConformalEstimator:
 
 def refuse_settings_beside_load(options: Namespace, defaults: Namespace) -> None:
     """A saved fit has its design, target and model."""
-    free = {*GRAPH_OPTIONS, *READING_OPTIONS, "load", "trust", "nodes", "id", "confidence", "out", "device"}
+    free = {*GRAPH_OPTIONS, *READING_OPTIONS, "load", "trust", "nodes", "id", "confidence", "device"}
+    free |= {"out", "roster", "unserved"}
     if fixed := [
         name for name, value in vars(options).items() if name not in free and value != getattr(defaults, name)
     ]:
@@ -182,13 +204,13 @@ def _given(options: Namespace, names: Collection[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name, None)) is not None}
 
 
-def _refuse_other_options(options: Namespace, kinds: list[str], chosen: str) -> None:
+def refuse_other_options(options: Namespace, kinds: list[str], chosen: str) -> None:
     others = {name for names in OPTIONS.values() for name in names} - {name for k in kinds for name in OPTIONS[k]}
     if unused := sorted(_given(options, others)):
         raise InputError(f"{flag(unused[0])} does not apply to {chosen}")
 
 
 def _only_one(options: Namespace, name: str) -> None:
-    if len(getattr(options, name) or ()) > 1:
+    if len(getattr(options, name, None) or ()) > 1:
         quoting = """ (an id with a comma goes in double quotes: '"Lee, Ann"')""" * (name == "root")
         raise InputError(f"{options.command} takes one {flag(name)}; only a study compares several{quoting}")

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from gpucp import __version__
 
 DATA = "--nodes nodes.csv --id id --target views"
+SURVEY = "--survey survey.csv --id id --recruiter recruiter --degree-column ties"
 EXAMPLES = {
     "demo": ["gpucp demo"],
-    "info": ["gpucp info edges.csv --json"],
+    "info": ["gpucp info edges.csv --json", f"gpucp info {SURVEY}"],
     "sample": [
         "gpucp sample edges.csv --design walk --length 2000 --out trace.csv",
         "gpucp sample --survey survey.csv --id id --recruiter recruiter",
@@ -19,13 +22,22 @@ EXAMPLES = {
         f"gpucp predict edges.csv {DATA} --design ego --root 42 --out intervals.csv",
         f"gpucp predict edges.csv {DATA} --design walk --trace trace.csv --model forest --score log",
         "gpucp predict --survey survey.csv --id id --recruiter recruiter --target smokes --classify",
+        f"gpucp predict {SURVEY} --target income --roster others.csv",
         f"gpucp predict --crawl log.csv {DATA}",
         f"gpucp predict edges.csv {DATA} --design uniform --save views.fit",
         "gpucp predict edges.csv --load views.fit --nodes new.csv --id id",
     ],
+    "estimate": [
+        f"gpucp estimate {SURVEY} --target smokes --population-size 4000 --report survey.html",
+        f"gpucp estimate --crawl log.csv {DATA}",
+    ],
+    "evaluate": ["gpucp evaluate intervals.csv --truth later.csv --id id --target views --by region"],
     "study": [
         f"gpucp study edges.csv {DATA} --design snowball --n-seeds 10 --hops 2 --referrals 5",
         f"gpucp study edges.csv {DATA} --design ego,walk --min-degree 100 --length 2000 --report study.html",
+        f"gpucp study edges.csv {DATA} --design rds --size 300,500 --n-seeds 6,12",
+        f"gpucp study edges.csv {DATA} --design uniform,walk,rds --labels 1000",
+        f"gpucp study {SURVEY} --target income",
     ],
     "reproduce": ["gpucp reproduce --twitch twitch_gamers.zip"],
     "doctor": ["gpucp doctor"],
@@ -50,15 +62,16 @@ def build_parser() -> Parser:
     def command(name: str, summary: str) -> Any:
         added = commands.add_parser(name, help=summary, description=summary, **_help_style(EXAMPLES[name]))
         added.add_argument("--device", choices=("auto", "cuda", "cpu"), default="auto", help="auto takes a working GPU")
-        if name not in ("info", "doctor"):
+        if name not in ("info", "evaluate", "doctor"):
             added.add_argument("--random-state", type=int, default=0, metavar="N", help="default 0")
         return added
 
     demo = command("demo", "study three designs on a synthetic graph of Twitch's size")
     _add_study_output(demo)
 
-    info = command("info", "count a graph's nodes and edges")
-    _add_graph(info)
+    info = command("info", "count a graph's nodes and edges, or a survey's respondents, seeds and waves")
+    _add_graph(info, required=False)
+    _add_survey(info).add_argument("--id", metavar="COLUMN", help="the respondents' ids")
     info.add_argument("--json", action="store_true", help="print JSON")
 
     sample = command("sample", "draw a sample, or derive a survey's waves")
@@ -81,16 +94,40 @@ def build_parser() -> Parser:
     saved("--save", metavar="FILE", help="also write the fit to this file")
     saved("--load", type=_input, metavar="FILE", help="predict the rows of --nodes from a saved fit, without refitting")
     saved("--trust", action="store_true", help="with --load: allow a fit that holds code, such as your own estimator")
+    others = predict.add_argument_group("whom to predict").add_argument
+    others("--roster", type=_input, metavar="FILE", help="predict these rows, of people outside the sample")
+    others("--unserved", metavar="FILE", help="list the nodes for which nothing is ruled out, with the reasons")
     _add_out(predict)
 
+    estimate = command("estimate", "estimate a population's mean or class shares, with a confidence interval")
+    _add_graph(estimate, required=False)
+    add = _add_table(estimate, needs_nodes=True)
+    add("--classify", action="store_true", help="the target's numbers are class labels")
+    add("--confidence", default="0.95", metavar="LEVEL", help="default 0.95")
+    _add_logs(_add_design(estimate), _add_survey(estimate))
+    estimate.add_argument("--json", action="store_true", help="print JSON")
+    estimate.add_argument("--report", metavar="FILE", help="write plots and tables to one HTML file")
+
+    evaluate = command("evaluate", "compare intervals or sets with truth that has arrived since")
+    evaluate.add_argument("written", type=_input, metavar="PREDICTIONS", help="what `predict` wrote")
+    _add_graph(evaluate, required=False)
+    add = _add_table(evaluate, needs_nodes=True, aliases=["--truth"])
+    add("--by", metavar="COLUMN", help="also give the figures by degree, class or a column of the truth")
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+
     study = command("study", "measure coverage and width over many replicates; lists such as a,b are compared")
-    _add_graph(study)
+    _add_graph(study, required=False)
     _add_data(study, needs_nodes=True)
     _add_design(study).add_argument(
         "--evaluate-on", choices=("unvisited", "all"), help="walk: the nodes to test on (default: unvisited)"
     )
+    _add_survey(study)
     _add_estimator(study)
     output = _add_study_output(study)
+    output.add_argument("--labels", type=int, metavar="N", help="give each design N labels, and say which to choose")
+    output.add_argument(
+        "--estimate", action=argparse.BooleanOptionalAction, help="judge population estimates too (default: for rds)"
+    )
     output.add_argument("--test-size", type=_count_or_share, metavar="N", help="test nodes: a count or a share")
     output.add_argument("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
 
@@ -129,17 +166,25 @@ def _add_graph(parser: Any, required: bool = True) -> None:
     add("--encoding", metavar="NAME", help="default: UTF-8, UTF-16 or Windows-1252")
 
 
-def _add_data(parser: Any, needs_nodes: bool) -> None:
+def _add_table(parser: Any, needs_nodes: bool, aliases: Sequence[str] = ()) -> Any:
     add = parser.add_argument_group("node table").add_argument
-    add("--nodes", type=_input, metavar="FILE", help="a row for each node (default: the survey, or EDGES' attributes)")
+    add(
+        *aliases, "--nodes", dest="nodes", type=_input, metavar="FILE",
+        help="a row for each node (default: the survey, or EDGES' attributes)",
+    )  # fmt: skip
     add("--id", required=needs_nodes, metavar="COLUMN", help="the node ids")
-    add("--target", required=needs_nodes, metavar="COLUMN", help="what to predict; empty where it is unknown")
+    add("--target", required=needs_nodes, metavar="COLUMN", help="the column of interest; empty where it is unknown")
+    add("--value-labels", action=argparse.BooleanOptionalAction, help="Stata, SPSS: labels in place of codes (default)")
+    return add
+
+
+def _add_data(parser: Any, needs_nodes: bool) -> None:
+    add = _add_table(parser, needs_nodes)
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
     add("--exclude", type=_names, metavar="A,B", help="columns to leave out")
     _add_missing(add)
     add("--categories", type=_names, metavar="A,B", help="columns whose numbers are codes of categories")
     add("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
-    add("--value-labels", action=argparse.BooleanOptionalAction, help="Stata, SPSS: labels in place of codes (default)")
     add("--skip-absent", action="store_true", help="go on without the sampled nodes that have no row")
 
 
@@ -150,22 +195,25 @@ def _add_missing(add: Any) -> None:
 def _add_design(parser: Any) -> Any:
     group = parser.add_argument_group("design")
     add = group.add_argument
-    add("--design", type=_names, metavar="NAME", help="ego, snowball, walk or uniform")
+    add("--design", type=_names, metavar="NAME", help="ego, snowball, walk, rds or uniform")
     add("--root", type=_names, metavar="ID", help="ego: the root")
     add("--min-degree", type=int, metavar="D", help="ego, walk: draw the root or start from nodes of this degree")
-    add("--seeds", type=_names, metavar="A,B", help="snowball: the seeds")
-    add("--n-seeds", type=int, metavar="K", help="snowball: draw this many seeds")
+    add("--seeds", type=_names, metavar="A,B", help="snowball, rds: the seeds; rds draws --n-seeds of them")
+    add("--n-seeds", type=_counts, metavar="K", help="snowball, rds: draw this many seeds (rds: default 10)")
     add("--wave", type=int, metavar="K", help="snowball, survey: the members are wave K")
     add("--hops", type=int, metavar="K", help="snowball, survey: the members are waves 1 to K")
     add("--referrals", type=int, metavar="R", help="snowball: each node refers its R heaviest neighbours")
     add("--referral-graph", type=_input, metavar="FILE", help="snowball: a separate directed graph of referrals")
-    add("--length", type=int, metavar="VISITS", help="walk: visits in each chain")
+    add("--length", type=_counts, metavar="VISITS", help="walk: visits in each chain")
     add("--start", type=_names, metavar="ID", help="walk: where chains start")
-    add("--chains", type=int, metavar="N", help="walk: the number of chains (default 1)")
+    add("--chains", type=_counts, metavar="N", help="walk: the number of chains (default 1)")
     add("--burn-in", type=int, metavar="STEPS", help="walk: steps to discard first (default 0)")
-    add("--kind", metavar="NAME", help="walk: simple (the default), non-backtracking or metropolis")
+    add("--kind", type=_names, metavar="NAME", help="walk: simple (the default), non-backtracking or metropolis")
     add("--rule", type=_names, metavar="NAME", help="walk: default, paper or unweighted")
-    add("--size", type=int, metavar="N", help="uniform: how many nodes (default: all)")
+    add("--size", type=_counts, metavar="N", help="uniform: the nodes (default: all); rds: the respondents (500)")
+    add("--coupons", type=_counts, metavar="C", help="rds: the coupons of each respondent (default 3)")
+    add("--acceptance", type=_shares, metavar="SHARE", help="rds: the share of people who take part (default 1)")
+    add("--seeds-by", type=_names, metavar="NAME", help="rds: draw the seeds uniform (the default) or by degree")
     return group
 
 
@@ -173,7 +221,6 @@ def _add_logs(design: Any, field: Any) -> None:
     design.add_argument("--trace", type=_input, metavar="FILE", help="walk: the visits, as `sample` writes them")
     add = field.add_argument
     add("--crawl", type=_input, metavar="FILE", help="a log of visits: node, perhaps chain, step, degree")
-    add("--degree-column", metavar="COLUMN", help="crawl: the degrees (default: degree)")
 
 
 def _add_survey(parser: Any) -> Any:
@@ -184,6 +231,8 @@ def _add_survey(parser: Any) -> Any:
     add("--coupon", metavar="COLUMN", help="survey: the coupon that the respondent redeemed")
     add("--issued", type=_names, metavar="A,B", help="survey: the coupons that the respondent was given")
     add("--unresolved", choices=("error", "seed", "drop"), help="survey: when a recruiter cannot be told")
+    add("--degree-column", metavar="COLUMN", help="survey: the reported network sizes; crawl: the degrees (degree)")
+    add("--population-size", type=int, metavar="N", help="survey: the population's size, if it is known")
     return group
 
 
@@ -233,6 +282,23 @@ def _names(text: str) -> list[str]:
 
     rows = csv.reader(text.splitlines(), skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def _counts(text: str) -> list[int]:
+    return _numbers(text, int, "whole numbers")
+
+
+def _shares(text: str) -> list[float]:
+    return _numbers(text, float, "shares")
+
+
+def _numbers(text: str, kind: type, noun: str) -> list[Any]:
+    """In 1,000 the comma is no list's."""
+    parts = text.split(",")
+    with suppress(ValueError):
+        if not any(len(part) == 3 and part.isdecimal() and part[0] == "0" for part in parts[1:]):
+            return [kind(part) for part in parts]
+    raise argparse.ArgumentTypeError(f"expected one or more {noun}, without marks for thousands, got {text!r}")
 
 
 def _input(path: str) -> str:

@@ -16,7 +16,7 @@ from gpucp.tables.names import loosely
 
 READING_OPTIONS = ("missing", "decimal", "sheet", "encoding", "exclude", "categories", "day_first", "value_labels")
 # In the order of the names that --sheet takes.
-FILES = ("edges", "survey", "crawl", "trace", "nodes")
+FILES = ("edges", "survey", "crawl", "trace", "nodes", "roster")
 WITH_ATTRIBUTES = (".graphml", ".gexf", ".gml", ".xml")
 
 
@@ -33,11 +33,11 @@ def graph_of(options: Namespace) -> Graph:
     )  # fmt: skip
 
 
-def table_of(options: Namespace) -> Any:
-    """--nodes, or else the survey, or else the node attributes in the graph's file."""
+def table_of(options: Namespace, first: str = "nodes") -> Any:
+    """The file that `first` names, or else the survey, or else the node attributes in the graph's file."""
     given = {name: value for name, value in vars(options).items() if value is not None}
     has_attributes = "edges" in given and format_suffix(as_path(options.edges)) in WITH_ATTRIBUTES
-    if not (file := next((name for name in ("nodes", "survey", *["edges"] * has_attributes) if name in given), None)):
+    if not (file := next((name for name in (first, "survey", *["edges"] * has_attributes) if name in given), None)):
         raise InputError("--nodes must name the node table")
     recruiting = [given[name] for name in ("recruiter", "coupon") if name in given] + given.get("issued", [])
     missing = missing_of(options)
@@ -48,9 +48,11 @@ def table_of(options: Namespace) -> Any:
         missing = {name: codes for name, codes in missing.items() if name is None or loosely(name) not in own}
     # With --features, a doubt about a column that no option names does not stop the run.
     named = [name for value in given.values() for name in (value if isinstance(value, list) else [value])]
+    features = getattr(options, "features", [])
+    targets = [options.target] * ("target" in given and file != "roster")
     return read_table(
         given[file], text_columns=[*[options.id] * ("id" in given), *recruiting],
-        columns=None if options.features is None else [*options.features, *[options.target] * ("target" in given)],
+        columns=None if features is None else [*features, *targets],
         optional_columns=["degree", *(name for name in named if isinstance(name, str))], missing=missing,
         node_name=options.node_name, **reading_of(options, file),
         **{name: given[name] for name in ("exclude", "categories", "day_first", "value_labels") if name in given},

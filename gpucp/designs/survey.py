@@ -63,8 +63,15 @@ class Respondents(Sample):
         return counts | {"median_degree": float(np.median(degrees)), "max_degree": float(degrees.max())}
 
     def title(self) -> str:
+        return f"{super().title()}, from {self._seeds_in_words()}"
+
+    def headcount(self) -> str:
+        """More seeds than were planted show that coupons were lost."""
+        return f"{len(self.recruited.nodes.values):,} respondents, from {self._seeds_in_words()}"
+
+    def _seeds_in_words(self) -> str:
         seeds = self.info()["seeds"]
-        return f"{super().title()}, from {seeds:,} seed{'s' * (seeds > 1)}"
+        return f"{seeds:,} seed{'s' * (seeds > 1)}"
 
 
 @dataclass(frozen=True)

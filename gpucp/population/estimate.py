@@ -19,6 +19,7 @@ from gpucp.errors import InputError
 from gpucp.graph.edges import check_flag
 from gpucp.io.files import PathLike
 from gpucp.plots.surveys import Course
+from gpucp.plots.tables import Row, render_rows
 from gpucp.population.course import course_of
 from gpucp.tables.join import Table
 
@@ -50,6 +51,13 @@ class Estimate(Tabular):
     def columns(self) -> dict[str, Array]:
         figures = {name: np.atleast_1d(getattr(self, name)) for name in FIGURES}
         return figures if self.classes is None else {"class": self.classes, **figures}
+
+    def rows(self) -> list[Row]:
+        columns = {name: values.tolist() for name, values in self.columns().items()}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+    def _preview(self, style: str) -> str:
+        return render_rows(self.rows(), style=style)
 
     def title(self) -> str:
         return "\n".join([self.guarantee, *self.caveats])
