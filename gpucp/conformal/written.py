@@ -60,8 +60,8 @@ class Written:
             spelled, which = np.unique(self._column(each[0], False), return_inverse=True)
             members = [[f"|{label}|" in f"|{text[1:-1]}|" for label in (*classes, UNSEEN)] for text in spelled]
             levels.append(np.array(members)[which])
-        included = np.stack(levels, axis=2)
-        return Outcomes.of_sets(truth, classes, included, included.all(axis=1))
+        included: Array = np.stack(levels, axis=2)
+        return Outcomes.of_sets(truth, classes, included, included.min(axis=1))
 
     def _column(self, name: str, is_numeric: bool) -> Array:
         column = self.rows[find_column(self.rows.column_names, name, "the predictions")]

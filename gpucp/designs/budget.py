@@ -29,16 +29,10 @@ class Labelled(Batch):
     @classmethod
     def among(cls, whole: Batch, data: NodeData, labels: int, streams: Streams) -> Labelled:
         """Buys the labels of members drawn at random."""
-        xp, members, waves = data.device.xp, whole.nodes, whole.waves
+        members, waves = whole.nodes, whole.waves
         if waves is None:
             raise InputError("labels needs a design whose sample has members", "labels")
-        known = members.positions(data.status.take(members.values) == int(Status.LABELLED))
-        segments = known.segments()
-        keys = keyed_uniforms(known.gather(members.values), streams, "labels")
-        order = xp.lexsort(xp.stack([keys, segments.astype(np.float64)]))
-        chosen = xp.zeros(len(order), bool)
-        chosen[order] = xp.arange(len(order)) - known.offsets.take(segments) < labels
-        positions = known.where(chosen)
+        positions = buy_labels(members, data, labels, streams)
         return cls(Members(positions.gather(members.values), waves.take(positions.values)), whole)
 
     @property
@@ -63,12 +57,11 @@ class Labelled(Batch):
         return Folds(*(self._fold(nodes, data) for nodes in (own.train.nodes, own.calibration.nodes, tests)))
 
     def _fold(self, nodes: Ragged, data: NodeData) -> Fold:
-        xp, members, waves = data.device.xp, self.whole.nodes, self.whole.waves
+        members, waves = self.whole.nodes, self.whole.waves
         if waves is None or not len(members.values):
             raise InputError("a budget of labels needs a sample with members, and this one is empty")
-        among, wanted = (flat_keys(each, data.n_nodes) for each in (members, nodes))
-        positions = xp.minimum(xp.searchsorted(among, wanted), len(among) - 1)
-        outside = {"they are not members of the sample": among.take(positions) != wanted}
+        positions, found = find_among(nodes, members, data.n_nodes)
+        outside = {"they are not members of the sample": ~found}
         return Fold(nodes, positions, waves=waves.take(positions), unsupported=outside)
 
     def columns(self) -> dict[str, Array]:
@@ -82,6 +75,28 @@ class Labelled(Batch):
 
     def most_rows(self, holdout: Holdout) -> int:
         return len(self.whole.nodes.values) + len(self.nodes) * holdout.walk_tests
+
+
+def buy_labels(nodes: Ragged, data: NodeData, labels: int, streams: Streams) -> Ragged:
+    """The positions of so many of each replicate's distinct `nodes`, drawn from those whose target is known."""
+    xp = data.device.xp
+    known = nodes.positions(data.status.take(nodes.values) == int(Status.LABELLED))
+    segments = known.segments()
+    keys = keyed_uniforms(known.gather(nodes.values), streams, "labels")
+    order = xp.lexsort(xp.stack([keys, segments.astype(np.float64)]))
+    chosen = xp.zeros(len(order), bool)
+    chosen[order] = xp.arange(len(order)) - known.offsets.take(segments) < labels
+    return known.where(chosen)
+
+
+def find_among(nodes: Ragged, rising: Ragged, n_nodes: int) -> tuple[Array, Array]:
+    """Each node's position in `rising`, and whether its replicate has it there."""
+    xp, wanted = nodes.device.xp, flat_keys(nodes, n_nodes)
+    if not len(rising.values):
+        return xp.zeros(len(wanted), np.int64), xp.zeros(len(wanted), bool)
+    among = flat_keys(rising, n_nodes)
+    positions = xp.minimum(xp.searchsorted(among, wanted), len(among) - 1)
+    return positions, among.take(positions) == wanted
 
 
 def flat_keys(nodes: Ragged, n_nodes: int) -> Array:

@@ -11,27 +11,33 @@ import numpy as np
 from gpucp.backend import Array, Device, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
-from gpucp.designs.crawl_weights import LogWeights
+from gpucp.designs.crawl_weights import CONFINED, LINGERS, Log, LogWeights
 from gpucp.designs.data import NodeData, Status
+from gpucp.designs.degrees import outsiders_degrees
 from gpucp.designs.folds import Fold, Split
 from gpucp.designs.promise import Promise, Reach
 from gpucp.designs.sample import Sample
 from gpucp.designs.walk import check_undirected
 from gpucp.designs.walk_checks import check_steps, check_trace
 from gpucp.designs.walk_folds import RULES, Walks
+from gpucp.designs.walk_inclusion import Mixing
 from gpucp.designs.walk_kinds import walk_kind
 from gpucp.designs.walk_weights import Weights
 from gpucp.errors import InputError, check_choice, check_count, name_some
 from gpucp.graph.graph import Graph, check_graph
 from gpucp.io.tables import read_table
 from gpucp.tables.frames import Frame, as_frame, listed
-from gpucp.tables.ids import encode
+from gpucp.tables.ids import NodeIds, encode
 from gpucp.tables.join import Table
 from gpucp.tables.names import find_column
 from gpucp.tables.notes import notes_of
 
 # A column's name, or the names that it may have.
 Names = str | tuple[str, ...]
+_FOR_ESTIMATES: dict[str | None, str] = {
+    LINGERS: "the crawl keeps returning to where it has just been, so it reflects where it began; crawl for longer",
+    CONFINED: "the crawl meets the same nodes too often to have moved among all those in the table",
+}
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,15 @@ class Crawled(Walks):
 
     def default_weights(self, data: NodeData, split: Split, late: Array) -> Weights:
         return LogWeights(data, self.kind, split.level, get_device("cpu").move(self.chains), late)
+
+    def mixing(self, data: NodeData) -> Mixing:
+        log, column = Log.of(get_device("cpu").move(self.chains), self.kind, to_host(data.degrees)), self.degree_column
+        # The table's other rows are part of the population, so a crawl that cannot have moved among them is confined.
+        table = data.table.source
+        unvisited = NodeIds(table.strangers(data.node_ids))
+        others = outsiders_degrees(table.join(unvisited), column, None) if len(unvisited) else np.zeros(0)
+        listed = log.listed(log.visited) + self.kind.stationary(others[others > 0]).sum()
+        return Mixing.of_log(self.chains, log.moved_among(listed), _FOR_ESTIMATES.get(log.refusal(listed)))
 
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
         reach = super().reach(data, split, scope)
@@ -82,7 +97,9 @@ class Crawl(Sample):
 
     def bind(self, table: Table, classify: bool) -> NodeData:
         data, column = super().bind(table, classify), self.batch.degree_column
-        degrees = np.where(np.isnan(self.degrees), data.table.column(column, "degree").numbers, self.degrees)
+        degrees = self.degrees
+        if np.isnan(degrees).any():
+            degrees = np.where(np.isnan(degrees), data.table.column(column, "degree").numbers, degrees)
         visited = np.zeros(len(degrees), bool)
         visited[to_host(self.batch.nodes.values)] = True
         data = _with_degrees(data, degrees, column, visited)

@@ -17,11 +17,12 @@ TOTAL_DEVIATIONS = 1.5
 
 
 def find_arrivals(chains: Ragged) -> Array:
-    """Which visits are to a node that the chain has not been at within its last few moves. On the host."""
-    visits = chains.values
-    moves = np.cumsum(visits != np.roll(visits, 1)) + SHORTEST_LAG * chains.segments().astype(np.int64)
-    order, arrives = np.argsort(visits, kind="stable"), np.ones(len(visits), bool)
-    arrives[order[1:]] = (np.diff(visits[order]) != 0) | (np.diff(moves[order]) >= SHORTEST_LAG)
+    """Which visits are to a node that the chain has not been at within its last few moves."""
+    xp, visits = chains.device.xp, chains.values
+    moves = xp.cumsum(visits != xp.roll(visits, 1)) + SHORTEST_LAG * chains.segments().astype(np.int64)
+    order = xp.argsort(visits, kind="stable")
+    arrives: Array = xp.ones(len(visits), bool)
+    arrives[order[1:]] = (xp.diff(visits.take(order)) != 0) | (xp.diff(moves.take(order)) >= SHORTEST_LAG)
     return arrives
 
 

@@ -54,6 +54,41 @@ class ByDegree(Reach):
 
 
 @dataclass(frozen=True)
+class Log:
+    """A crawl's visits, and what they show of how widely it moved."""
+
+    chains: Ragged
+    arrives: Array
+    # By node.
+    visited: Array
+    stationary: Array
+    arrival_rates: Array
+
+    @classmethod
+    def of(cls, chains: Ragged, kind: WalkKind, degrees: Array) -> Log:
+        visits, arrives = chains.values, find_arrivals(chains)
+        n_visits, n_arrivals = (np.bincount(part, minlength=len(degrees)) for part in (visits, visits[arrives]))
+        stationary = kind.stationary(degrees) * (degrees > 0)
+        return cls(chains, arrives, n_visits > 0, stationary, stationary * n_arrivals / np.maximum(n_visits, 1))
+
+    def listed(self, others: Array) -> float:
+        return float(self.stationary[others | self.visited].sum())
+
+    def total(self, part: Array | bool) -> tuple[float, float]:
+        """What the chosen visits moved among, on the scale of `listed`, and an upper bound."""
+        rates = self.arrival_rates * len(self.arrives) / np.count_nonzero(self.arrives)
+        return estimate_total(self.chains.where(self.arrives & part), rates)
+
+    def moved_among(self, listed: float) -> float:
+        return float(np.clip(self.total(True)[0], listed, UNSEEN * listed))
+
+    def refusal(self, listed: float, part: Array | bool = True) -> str | None:
+        if Returns.of(self.chains.where(self.arrives)).lingers():
+            return LINGERS
+        return CONFINED if listed > MOST_LISTED * min(self.total(True)[1], self.total(part)[1]) else None
+
+
+@dataclass(frozen=True)
 class LogWeights(Weights):
     data: NodeData
     kind: WalkKind
@@ -69,18 +104,11 @@ class LogWeights(Weights):
         return self._weigh(calibration, promise)[1]
 
     def _weigh(self, calibration: Ragged, promise: Promise) -> tuple[Array, ByDegree]:
-        visits, arrives, degrees = self.chains.values, find_arrivals(self.chains), to_host(self.data.degrees)
-        n_visits, n_arrivals = (np.bincount(part, minlength=len(degrees)) for part in (visits, visits[arrives]))
-        stationary = self.kind.stationary(degrees) * (degrees > 0)
-        arrival_rates = stationary * n_arrivals / np.maximum(n_visits, 1)
-
-        listed = stationary[(self.data.host_status == Status.UNLABELLED) | (n_visits > 0)].sum()
-        rates, arrivals = arrival_rates * len(visits) / np.count_nonzero(arrives), self.chains.where(arrives)
-        total, most = estimate_total(arrivals, rates)
-        _, most_of_late = estimate_total(self.chains.where(arrives & self.late), rates)
-        is_confined = listed > MOST_LISTED * min(most, most_of_late)
-        refusal = LINGERS if Returns.of(arrivals).lingers() else CONFINED if is_confined else None
-        rate = np.count_nonzero(self.late) / np.clip(total, listed, UNSEEN * listed)
+        visits, degrees = self.chains.values, to_host(self.data.degrees)
+        log = Log.of(self.chains, self.kind, degrees)
+        listed = log.listed(self.data.host_status == Status.UNLABELLED)
+        refusal, arrival_rates = log.refusal(listed, self.late), log.arrival_rates
+        rate = np.count_nonzero(self.late) / log.moved_among(listed)
         reach = ByDegree(promise, self.kind, float(rate), degrees[visits], refusal=refusal)
 
         nodes, on_device = to_host(calibration.values), self.data.device.asarray

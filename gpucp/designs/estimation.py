@@ -23,6 +23,8 @@ RESAMPLES = GROUPS * Constants("designs/population.cu").GROUP
 # Cochran's rule trusts a normal limit up to a skewness of the estimate of 0.2. Limits are stretched up to this one.
 MOST_SKEW, STRETCH_PER_SKEW = 0.35, 2.0
 FEWEST_FOR_MEAN = 20
+# A part of the population that a sample could not reach may differ by this many standard deviations.
+MISSED_DIFFER = 3
 SKEWED = (
     "a few extreme values decide the mean, so no limit holds on their side; estimate a share or a logarithm instead"
 )
@@ -73,9 +75,11 @@ def estimate_population(inclusion: Inclusion, data: NodeData, level: float, stre
         deviations = values - data.device.asarray(np.nan_to_num(estimate)).take(nodes.segments(), axis=0)
         parts = weights * deviations
         variance, kish = sums(parts * deviations) / total, total**2 / sums(weights * weights)
-        unsampled = 1 - n / (inclusion.drawn_from or np.inf)
-        error, roots = _bootstrap(inclusion, xp.hstack([weights, parts]), streams)
-        error *= np.sqrt(unsampled * roots / (roots - 1))
+        # An observation that was sure to be included adds nothing to the error.
+        absent = _unsampled(inclusion, n, data)
+        noise, unsampled = parts * xp.sqrt(absent), sums(weights * weights * absent) * kish / total**2
+        error, roots = _bootstrap(inclusion, xp.hstack([weights, noise]), streams)
+        error *= np.sqrt(roots / (roots - 1))
         unsupported = {why: to_host(mask) for why, mask in inclusion.unsupported.items()}
         if are_shares(data):
             lower, upper = _share_limits(estimate, error, kish / unsampled, roots - 1, level)
@@ -94,6 +98,11 @@ def estimate_population(inclusion: Inclusion, data: NodeData, level: float, stre
         if inclusion.slack is not None:
             slack = to_host(inclusion.slack)[:, None] * np.sqrt(variance) * unsampled
             lower, upper = lower - slack, upper + slack
+        if inclusion.missed is not None:
+            far = MISSED_DIFFER * np.sqrt(variance)
+            down, up = (lower, 1 - upper) if are_shares(data) else (far, far)
+            missed = to_host(inclusion.missed)[:, None]
+            lower, upper = lower - missed * down, upper + missed * up
         unweighted = sums(values) / n
 
     unsupported["nobody in the sample has an answer"] = n[:, 0] == 0
@@ -102,6 +111,14 @@ def estimate_population(inclusion: Inclusion, data: NodeData, level: float, stre
     least, most = (0, 1) if are_shares(data) else (-np.inf, np.inf)
     lower, upper = np.where(void, least, np.maximum(lower, least)), np.where(void, most, np.minimum(upper, most))
     return Estimates(estimate, lower, upper, np.where(void, np.nan, error), unweighted, variance, n[:, 0], unsupported)
+
+
+def _unsampled(inclusion: Inclusion, n_answers: Array, data: NodeData) -> Array:
+    """A column with each observation's chance of having been missed, or of having given no answer."""
+    nodes = inclusion.nodes
+    answered = (data.device.asarray(n_answers[:, 0]) / nodes.sizes).take(nodes.segments())
+    unsampled: Array = 1 - answered * inclusion.chances
+    return unsampled[:, None]
 
 
 def resampled_means(units: Ragged, parents: Array | None, streams: Streams) -> Array:

@@ -27,7 +27,9 @@ class Inclusion:
     carried: Array | None = None
     # For each replicate, the bias to allow for either way, in standard deviations of the population.
     slack: Array | None = None
-    # Of a sample without replacement: the population's size, for the finite population correction.
-    drawn_from: int | None = None
+    # For each replicate, the share of the population that had no fair chance of being observed.
+    missed: Array | None = None
+    # Each observation's chance of being included, for the finite population correction. At 0 there is none.
+    chances: Array | float = 0.0
     # Replicates that support no interval: a mask, under the words that say why and what would help.
     unsupported: Mapping[str, Array] = field(default_factory=dict)

@@ -80,7 +80,8 @@ class Recruited(Batch):
         carried = self.nodes.with_values(inherited).sums() / self.nodes.with_values(odds + known).sums()
         return Inclusion(
             self.nodes, odds + known, f"{weights} weights and a tree bootstrap", condition, self.noun,
-            parents=self.recruiters, drawn_from=self.population_size,
+            parents=self.recruiters,
+            chances=self.nodes.sizes.take(self.nodes.segments()) / (self.population_size or np.inf),
             carried=data.device.xp.minimum(carried, MOST_CARRIED),
             slack=seeding.homophily.persistence, unsupported=seeding.doubts,
         )  # fmt: skip

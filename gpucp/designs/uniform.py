@@ -77,7 +77,8 @@ class Drawing(Members):
 
     def inclusion(self, data: NodeData) -> Inclusion:
         weights = data.device.xp.ones(len(self.nodes.values))
-        return Inclusion(self.nodes, weights, "equal weights and a bootstrap", "", "nodes", drawn_from=data.n_nodes)
+        chances = self.nodes.sizes.take(self.nodes.segments()) / data.n_nodes
+        return Inclusion(self.nodes, weights, "equal weights and a bootstrap", "", "nodes", chances=chances)
 
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
         condition = " on average, provided that they come from the same population as the labelled nodes"

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
+from gpucp.designs.data import NodeData
 from gpucp.designs.design import Design, Sampler, exactly_one, in_turn, located, with_degree
 from gpucp.designs.members import draw_distinct
+from gpucp.designs.walk_budget import BudgetedWalks, length_for
 from gpucp.designs.walk_folds import RULES, Walks
 from gpucp.designs.walk_kinds import walk_kind
 from gpucp.errors import InputError, check_choice, check_count, name_some
@@ -24,10 +26,11 @@ class RandomWalk(Design):
     Chains start at `start` (one id, or several taken in turn), or at uniformly drawn nodes of at
     least `min_degree`. `rule` is "default", "paper" or "unweighted"; docs/walks.md compares them.
     `kind` is "simple", "non-backtracking" or "metropolis".
+    A study with a budget of labels sets the length itself.
     A study tests on the "unvisited" nodes, or with `evaluate_on="all"` on the visited ones too.
     """
 
-    length: int
+    length: int | None = None
     start: Any = None
     min_degree: int | None = None
     chains: int = 1
@@ -37,7 +40,8 @@ class RandomWalk(Design):
     kind: str = "simple"
 
     def __post_init__(self) -> None:
-        check_count("length", self.length, 2)
+        if self.length is not None:
+            check_count("length", self.length, 2)
         check_count("chains", self.chains, 1)
         check_count("burn_in", self.burn_in)
         walk_kind(self.kind)
@@ -47,9 +51,11 @@ class RandomWalk(Design):
             exactly_one(start=self.start, min_degree=self.min_degree)
 
     def sampler(self, graph: Graph, streams: Streams) -> Sampler:
+        if (length := self.length) is None:
+            raise InputError("a walk needs a length, except in a study with labels", "length", "labels")
         device, kind = graph.device, walk_kind(self.kind)
         check_undirected(graph)
-        device.check_fits(64 * self.chains * self.length, f"{self.chains:,} × {self.length:,} visits")
+        device.check_fits(64 * self.chains * length, f"{self.chains:,} × {length:,} visits")
         if self.start is None:
             starts = with_degree(graph, 1 if self.min_degree is None else self.min_degree)
         else:
@@ -66,11 +72,18 @@ class RandomWalk(Design):
                 chosen = candidates.take(draw_distinct(device, len(starts), 1, n_chains, streams.at(first_chain)))
             else:
                 chosen = device.asarray(in_turn(starts, first_chain, n_chains))
-            visits = walk(graph, chosen.reshape(count, self.chains), self.length, self.burn_in, streams, kind.step)
-            chains = Ragged.from_matrix(visits.reshape(n_chains, self.length))
+            visits = walk(graph, chosen.reshape(count, self.chains), length, self.burn_in, streams, kind.step)
+            chains = Ragged.from_matrix(visits.reshape(n_chains, length))
             return Walks(chains, self.chains, self.rule, kind, test_visited=self.evaluate_on == "all")
 
         return draw
+
+    def budgeted(self, graph: Graph, data: NodeData, labels: int, streams: Streams) -> Sampler:
+        def walks(length: int, streams: Streams, count: int) -> Walks:
+            return cast(Walks, replace(self, length=length).sampler(graph, streams)(streams, count))
+
+        draw = replace(self, length=length_for(labels, self.chains, data, streams, walks)).sampler(graph, streams)
+        return lambda streams, count: BudgetedWalks.of(cast(Walks, draw(streams, count)), data, labels, streams)
 
     def scope(self, graph: Graph, streams: Streams) -> str:
         return "the walk"

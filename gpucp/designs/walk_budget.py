@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
 
@@ -43,13 +42,19 @@ class BudgetedWalks(Walks):
 
     def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds:
         folds, components = super().folds(data, split, streams), data.require_graph("a walk").components
-        starts = self.starts
-        reached = Ragged.from_matrix(data.device.xp.sort(components.take(starts), axis=1))
+        reached = Ragged.from_matrix(data.device.xp.sort(components.take(self.starts), axis=1))
         apart = ~find_among(folds.test.nodes.gather(components), reached, data.n_nodes)[1]
         return replace(folds, test=replace(folds.test, unsupported={NO_PATH: apart, **folds.test.unsupported}))
 
     def with_labels(self, nodes: Ragged, data: NodeData) -> Ragged:
         return nodes.where(find_among(nodes, self.bought, data.n_nodes)[1])
+
+    def inclusion(self, data: NodeData) -> Inclusion:
+        met = super().inclusion(data)
+        kept = met.nodes.positions(find_among(met.nodes, self.bought, data.n_nodes)[1])
+        weights, bought_share = met.weights.take(kept.values), kept.sizes / met.nodes.sizes
+        chances = bought_share.take(kept.segments()) / weights
+        return replace(met, nodes=kept.gather(met.nodes.values), weights=weights, chances=chances)
 
     def diagnostics(self, data: NodeData) -> dict[str, Array]:
         return super().diagnostics(data) | {"labels": to_host(self.bought.sizes)}

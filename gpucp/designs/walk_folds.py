@@ -12,7 +12,9 @@ from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Folds, Holdout, Split
+from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.promise import APPROXIMATE, NONE, Promise, Reach
+from gpucp.designs.walk_inclusion import Mixing, walk_inclusion
 from gpucp.designs.walk_kinds import Simple, WalkKind
 from gpucp.designs.walk_mixing import mixing
 from gpucp.designs.walk_training import first_parts_seen
@@ -42,14 +44,33 @@ class Walks(Batch):
         """Each replicate's visits."""
         return Ragged(self.chains.offsets[:: self.n_chains].copy(), self.chains.values)
 
+    @property
+    def starts(self) -> Array:
+        """A row for each replicate."""
+        starts: Array = self.chains.values.take(self.chains.offsets[:-1]).reshape(-1, self.n_chains)
+        return starts
+
     def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds:
         data.require_rows(self.chains.values)
         train, calibration, weights = self._labelled_folds(data, split)
-        if split.holdout:
+        train, calibration = self.with_labels(train, data), self.with_labels(calibration, data)
+        if split.tests is not None:
+            test = split.tests
+        elif split.holdout:
             test = self._drawn_tests(data, split.holdout.walk_tests, streams)
         else:
             test = self._unlabelled_tests(data)
         return Folds(Fold(train), *weights.folds(calibration, test))
+
+    def with_labels(self, nodes: Ragged, data: NodeData) -> Ragged:
+        """Those of `nodes` whose target may be looked at."""
+        return nodes
+
+    def inclusion(self, data: NodeData) -> Inclusion:
+        return walk_inclusion(self.chains, self.n_chains, self.kind, self.mixing(data), data)
+
+    def mixing(self, data: NodeData) -> Mixing:
+        return Mixing.on_graph(data.require_graph("a walk"), self.kind, self.starts, self._lengths())
 
     def training_nodes(self, share: float, streams: Streams) -> Array:
         return np.unique(to_host(self.chains.values)[~self._late(self._first_parts(share))])
@@ -86,7 +107,7 @@ class Walks(Batch):
 
     def default_weights(self, data: NodeData, split: Split, late: Array) -> Weights:
         """`late` says on the host which of a replicate's visits calibrate."""
-        starts = self.chains.values.take(self.chains.offsets[:-1]).reshape(-1, self.n_chains)
+        starts = self.starts
         return GraphWeights(data, self.kind, split.level, self.chains.values.reshape(len(starts), -1), starts, late)
 
     def unguarded_weights(self, data: NodeData) -> Weights:

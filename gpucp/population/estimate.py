@@ -24,6 +24,7 @@ from gpucp.population.course import course_of
 from gpucp.tables.join import Table
 
 FIGURES = ("estimate", "lower", "upper", "standard_error", "unweighted")
+FEW_CODES = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,6 +111,8 @@ def estimate(
         caveats.append(
             f"The target is missing for {n - answers:,} of the {inclusion.noun}, taken to be like the others."
         )
+    if what == "mean" and (n_values := len(np.unique(data.target[~np.isnan(data.target)]))) <= FEW_CODES < answers // 5:
+        caveats.append(f"The target has only {n_values} values. If they are codes of classes, ask to classify them.")
     facts = [f"Used {inclusion.method}.", *dict.fromkeys([*sample.notes, *data.notes()])]
     figures: dict[str, Any] = {
         name: getattr(found, name)[0] if data.n_classes else getattr(found, name).item() for name in FIGURES

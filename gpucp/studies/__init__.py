@@ -119,7 +119,7 @@ def _arm(design: str, model: str, subject: Subject, runner: Replicates, records:
             "on average. A sample hides at most half of its labelled members."
         )
     if labels is not None:
-        records = records | {"labels": records["train_size"] + records["calibration_size"]}
+        records = {"labels": records["train_size"] + records["calibration_size"]} | records
     if runner.estimate and "estimate_error" not in records:
         notes.append(f"{design} says nothing of the population, so it has no estimate.")
     return Arm(

@@ -58,7 +58,6 @@ def test_a_surveys_report_names_its_data_and_keeps_text_as_text(table, tmp_path)
     assert (tmp_path / "a.html").read_text(encoding="utf-8").count("<img") == 1
 
 
-@pytest.mark.xfail(raises=gpucp.InputError, reason="a walk takes no budget", strict=True)
 def test_a_studys_report_names_its_data_its_misses_and_its_choice(tmp_path):
     graph, people = population()
     designs = {"raw": gpucp.RandomWalk(400, rule="unweighted"), "rds": gpucp.RespondentDriven()}

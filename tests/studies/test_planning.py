@@ -1,6 +1,7 @@
 """Studies that plan a survey: budgets of labels, verdicts, estimates, and a survey rechecked."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpucp
@@ -45,11 +46,32 @@ def test_every_design_gets_the_budget_and_is_judged_on_all_that_are_left(device,
     assert "Choose uniform: it keeps its level and serves 100%" in repr(result)
 
 
-@pytest.mark.parametrize("name", DESIGNS)
-def test_a_budget_does_not_depend_on_the_chunks(name):
+@pytest.mark.parametrize("settings", [{}, {"chains": 3, "kind": "metropolis"}, {"rule": "paper"}], ids=str)
+def test_a_walk_goes_as_far_as_its_budget_takes(device, settings):
+    people = population()[1]
+    people["income"] = hide(people["income"], 0.3)
+    each = study(gpucp.RandomWalk(**settings), people=people, labels=100, estimate=True).by_replicate()
+    assert each["labels"].median() == each["labels"].max() == 100 < 1.02 * each["labels"].mean()
+    if "rule" not in settings:
+        assert (each["train_size"] + each["calibration_size"] == each["labels"]).all()
+    with pytest.raises(gpucp.InputError, match="a walk needs a length"):
+        study(gpucp.RandomWalk())
+
+
+def test_a_walk_serves_no_node_that_it_could_not_reach():
+    graph, people = population()
+    both = pd.concat([people, people.assign(id=people["id"] + 1500)])
+    result = gpucp.study(
+        graph.with_nodes(both["id"]), both, "income", gpucp.RandomWalk(), linear(), 10, labels=300, ids="id", random_state=0
+    )
+    assert result.served_share == pytest.approx(1200 / 2700, abs=0.03)
+
+
+@pytest.mark.parametrize("design", [*DESIGNS.values(), gpucp.RandomWalk(chains=2)], ids=repr)
+def test_a_budget_does_not_depend_on_the_chunks(design):
     graph, people = population()
     inputs = Inputs(graph, people, "income", "id", ["age"], [linear(degree=True)], Holdout.of(50), Streams(0), 60, 0.9)
-    (runner,) = inputs.prepare([DESIGNS[name]])
+    (runner,) = inputs.prepare([design])
     whole, parts = runner.run(0, 5)[0], join_records([runner.run(0, 2)[0], runner.run(2, 3)[0]])
     for record, values in whole.items():
         np.testing.assert_array_equal(values, parts[record], record)
@@ -62,7 +84,6 @@ def test_a_budget_keeps_coverage_exact_for_the_members_left():
         assert row["finite_coverage"] == pytest.approx(0.8, abs=3.5 * row["finite_coverage_se"])
 
 
-@pytest.mark.xfail(raises=gpucp.InputError, reason="a walk takes no budget", strict=True)
 def test_a_row_that_misses_its_level_is_marked_and_never_chosen():
     designs = {"unweighted": gpucp.RandomWalk(400, rule="unweighted"), "uniform": gpucp.Uniform()}
     result = study(designs, replicates=40, labels=200)
