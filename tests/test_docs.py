@@ -58,6 +58,20 @@ def test_the_page_on_walks(device, capsys):
     assert "cover about 90%" in capsys.readouterr().out
 
 
+@pytest.mark.slow
+def test_the_field_survey(device, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    made = run_examples("docs/surveys.md")
+    ill, truth = made["ill"], (made["people"]["ill"] == "yes").mean()
+    assert ill.lower[1] < truth < ill.upper[1] < truth + 0.2
+    assert abs(ill.estimate[1] - truth) < abs(ill.unweighted[1] - truth)
+    assert made["checked"].infinite_share == 0
+    assert 0.85 < made["checked"].coverage < 0.98
+    assert made["plan"].choice["design"] == "Uniform()"
+    assert "The truth is known for" in capsys.readouterr().out
+    assert "recruitment forest" in (tmp_path / "survey.html").read_text(encoding="utf-8")
+
+
 def test_the_reference_is_complete():
     assert [name for name in gpucp.__all__ if f"`{name}" not in read("docs/api.md")] == []
     commands = build_parser()._subparsers._group_actions[0].choices.values()

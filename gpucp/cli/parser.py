@@ -71,14 +71,13 @@ def build_parser() -> Parser:
 
     info = command("info", "count a graph's nodes and edges, or a survey's respondents, seeds and waves")
     _add_graph(info, required=False)
-    _add_survey(info).add_argument("--id", metavar="COLUMN", help="the respondents' ids")
+    _add_own_table(_add_survey(info).add_argument)
     info.add_argument("--json", action="store_true", help="print JSON")
 
     sample = command("sample", "draw a sample, or derive a survey's waves")
     _add_graph(sample, required=False)
     design, field = _add_design(sample), _add_survey(sample)
-    field.add_argument("--id", metavar="COLUMN", help="the respondents' ids")
-    _add_missing(field.add_argument)
+    _add_own_table(field.add_argument)
     _add_logs(design, field)
     design.add_argument("--training-nodes", action="store_true", help="list just the nodes to train your own model on")
     _add_out(sample)
@@ -174,6 +173,7 @@ def _add_table(parser: Any, needs_nodes: bool, aliases: Sequence[str] = ()) -> A
     )  # fmt: skip
     add("--id", required=needs_nodes, metavar="COLUMN", help="the node ids")
     add("--target", required=needs_nodes, metavar="COLUMN", help="the column of interest; empty where it is unknown")
+    _add_missing(add)
     add("--value-labels", action=argparse.BooleanOptionalAction, help="Stata, SPSS: labels in place of codes (default)")
     return add
 
@@ -182,10 +182,15 @@ def _add_data(parser: Any, needs_nodes: bool) -> None:
     add = _add_table(parser, needs_nodes)
     add("--features", type=_names, metavar="A,B", help="the covariates (default: all other columns; '' for none)")
     add("--exclude", type=_names, metavar="A,B", help="columns to leave out")
-    _add_missing(add)
     add("--categories", type=_names, metavar="A,B", help="columns whose numbers are codes of categories")
     add("--day-first", action=argparse.BooleanOptionalAction, help="whether 01/02/2024 is in February")
     add("--skip-absent", action="store_true", help="go on without the sampled nodes that have no row")
+
+
+def _add_own_table(add: Any) -> None:
+    """For a command that reads a survey and no node table."""
+    add("--id", metavar="COLUMN", help="the respondents' ids")
+    _add_missing(add)
 
 
 def _add_missing(add: Any) -> None:

@@ -1,6 +1,6 @@
 """A population's mean or class shares from each sample of a batch, with a confidence interval.
 
-The estimate is the weighted mean (Hájek), and its standard error is the bootstrap's. docs/surveys.md has the rules
+The estimate is the weighted mean (Hájek), and its standard error is the bootstrap's. docs/population.md has the rules
 that turn those into limits.
 """
 

@@ -12,7 +12,7 @@ from gpucp.designs.data import NodeData
 
 DISTANCES = Constants("designs/population.cu").DISTANCES
 COLUMNS_PER_TASK = 32
-# Chosen by simulation: docs/surveys.md has the figures, on other graphs.
+# Chosen by simulation: docs/population.md has the figures, on other graphs.
 FEWEST_SEEDS, FEWEST_FAR_PAIRS, LEAK, MOST_UNSEEN = 5, 30, 0.2, 0.1
 # Seeds that are alike hide how slowly their chains leave them, so less persistence is allowed.
 ODD, MOST_WITH_ODD_SEEDS = 2.0, 0.08

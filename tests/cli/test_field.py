@@ -20,7 +20,9 @@ def table(run):
     graph, people = population()
     people["state"] = people["ill"].map({0: "well", 1: "ill"})
     table = survey_table(graph, people).drop(columns="ill")
-    pd.DataFrame(graph.ids[np.column_stack(graph.to_scipy().nonzero())], columns=["a", "b"]).to_csv("ties.csv", index=False)
+    pd.DataFrame(graph.ids[np.column_stack(graph.to_scipy().nonzero())], columns=["a", "b"]).to_csv(
+        "ties.csv", index=False
+    )
     table.astype({"by": "Int64"}).to_csv("survey.csv", index=False)
     people.to_csv("people.csv", index=False)
     people[~people["id"].isin(table["id"])][["id", "age", "ties"]].to_csv("roster.csv", index=False)
@@ -40,7 +42,10 @@ def test_estimates(run, table):
     expected = gpucp.estimate(read(table, population_size=1500), table, "income", ids="id", confidence_level=0.8)
     found = json.loads(run(f"estimate {SURVEY} --target income --population-size 1500 --confidence 0.8 --json").out)
     assert (found["estimate"], found["upper"]) == pytest.approx((expected.estimate, expected.upper))
-    assert [row["class"] for row in json.loads(run(f"estimate {SURVEY} --target state --json").out)["rows"]] == ["ill", "well"]
+    assert [row["class"] for row in json.loads(run(f"estimate {SURVEY} --target state --json").out)["rows"]] == [
+        "ill",
+        "well",
+    ]
     assert "visited nodes" in run(f"estimate {GRAPH} --target ill --design walk --length 900 --kind metropolis").out
     assert "says nothing of the population" in run(f"estimate {GRAPH} --target ill --design ego --root 1", 1).err
     assert "--degree-column" in run("estimate --survey survey.csv --id id --recruiter by --target income", 1).err
@@ -49,7 +54,11 @@ def test_estimates(run, table):
 @pytest.mark.parametrize("levels", ["0.9", "0.8,0.999"])
 @pytest.mark.parametrize("target", ["income", "state"])
 def test_a_roster_is_predicted_and_evaluated_later(run, table, target, levels):
-    classify, roster, later = target == "state", pd.read_csv("roster.csv"), pd.read_csv("people.csv").sample(900, random_state=0)
+    classify, roster, later = (
+        target == "state",
+        pd.read_csv("roster.csv"),
+        pd.read_csv("people.csv").sample(900, random_state=0),
+    )
     later.to_csv("later.csv", index=False)
     fit = f"predict {SURVEY} --target {target} --features age,ties --confidence {levels}" + " --classify" * classify
     assert "nobody to predict" in run(fit, 1).err

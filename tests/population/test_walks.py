@@ -13,7 +13,9 @@ from tests.support.surveys import population
 
 def crawl_of(walk, graph, **settings):
     log = walk.to_frame()
-    return gpucp.read_crawl(log.assign(degree=gpucp.backend.to_host(graph.degrees)[graph.node_ids.find(walk.nodes)]), **settings)
+    return gpucp.read_crawl(
+        log.assign(degree=gpucp.backend.to_host(graph.degrees)[graph.node_ids.find(walk.nodes)]), **settings
+    )
 
 
 def test_a_visited_node_stands_for_itself_and_its_odds_of_being_missed(device):
@@ -54,7 +56,10 @@ def test_a_crawl_needs_only_its_log_and_its_own_targets(device, kind):
 @pytest.mark.parametrize("name", ["grid", "communities"])
 def test_a_walk_that_reflects_its_start_gets_no_limits(name):
     graph, _, y = slow_network(name)
-    walk, table = gpucp.RandomWalk(2000).sample(graph, 1), pd.DataFrame({"id": graph.ids, "degree": graph.degrees, "y": y})
+    walk, table = (
+        gpucp.RandomWalk(2000).sample(graph, 1),
+        pd.DataFrame({"id": graph.ids, "degree": graph.degrees, "y": y}),
+    )
     for sample in (walk, crawl_of(walk, graph)):
         found = gpucp.estimate(sample, table, "y", ids="id")
         assert (found.lower, found.upper) == (-np.inf, np.inf)

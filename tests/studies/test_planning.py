@@ -62,7 +62,15 @@ def test_a_walk_serves_no_node_that_it_could_not_reach():
     graph, people = population()
     both = pd.concat([people, people.assign(id=people["id"] + 1500)])
     result = gpucp.study(
-        graph.with_nodes(both["id"]), both, "income", gpucp.RandomWalk(), linear(), 10, labels=300, ids="id", random_state=0
+        graph.with_nodes(both["id"]),
+        both,
+        "income",
+        gpucp.RandomWalk(),
+        linear(),
+        10,
+        labels=300,
+        ids="id",
+        random_state=0,
     )
     assert result.served_share == pytest.approx(1200 / 2700, abs=0.03)
 
