@@ -75,6 +75,8 @@ class ColumnReader:
         if name in self.labels and (labelled := self._labelled(name, column)) is not None:
             return labelled
         if as_categories:
+            if pa.types.is_nested(column.type):
+                raise InputError(f"column {name!r} holds {column.type}, which cannot be categories")
             return arrow.plain(column).dictionary_encode()
         if arrow.is_number(column) and not self.codes.settles(name) and not is_unnamed(name):
             numbers = arrow.to_numpy(column.drop_null())

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
 import rdata
@@ -278,3 +279,8 @@ def test_missing_codes_among_coupons_and_recruiters():
         assert derive_recruitment(survey, missing=missing, **columns).recruiters.tolist() == [-1, -1, 0, 0]
     survey = {"id": [1, 99, 3], "by": [-9, 1, 99]}
     assert derive_recruitment(survey, id="id", recruiter="by", missing=[-9, 99]).waves.tolist() == [0, 2, 1]
+
+
+def test_lists_cannot_be_categories():
+    with pytest.raises(InputError, match=r"'a' holds list.* cannot be categories"):
+        read_table(pa.table({"a": [[1], [2]]}), categories=["a"])
