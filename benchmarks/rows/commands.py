@@ -75,13 +75,13 @@ def _small_files(bench: Bench) -> _Files:
     return _Files(bench, induced_subgraphs(graph, [nodes])[0].to_graph())
 
 
-def _predict(bench: Bench, write: Callable[[Bench], _Files]) -> Answer:
+def _predict(bench: Bench, write: Callable[[Bench], _Files], model: str) -> Answer:
     """Intervals in the largest ego."""
     files = bench.once(write)
     root = int(files.graph.degrees.argmax())
     _command(
         bench, "predict", files.edges, "--nodes", files.nodes, "--id", "id", "--target", "y",
-        "--design", "ego", "--root", files.graph.ids[root], "--out", files.out,
+        "--design", "ego", "--root", files.graph.ids[root], "--model", model, "--out", files.out,
     )  # fmt: skip
     written = np.genfromtxt(files.out, delimiter=",", names=True)
     if not np.array_equal(np.sort(written["node"]), files.unlabelled_neighbours(root)):
@@ -102,8 +102,9 @@ def _row(name: str, title: str, run: Callable[[Bench], Answer], device: str = "c
 
 
 ROWS = [
-    _row("predict-300", "`gpucp predict`, 300 nodes", partial(_predict, write=_small_files)),
-    _row("predict", "`gpucp predict`, the whole graph", partial(_predict, write=_whole_files)),
+    _row("predict-300", "`gpucp predict`, linear, 300 nodes", partial(_predict, write=_small_files, model="linear")),
+    _row("predict", "`gpucp predict`, linear, the whole graph", partial(_predict, write=_whole_files, model="linear")),
+    _row("predict-auto", "The same with the automatic model", partial(_predict, write=_whole_files, model="auto")),
     _row("demo", "`gpucp demo`", _demo),
     _row("demo-cold", "`gpucp demo` with an empty kernel cache", _demo, "cuda"),
 ]

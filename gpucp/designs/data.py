@@ -158,8 +158,8 @@ class NodeData:
     @cached_property
     def volumes(self) -> Array:
         """The sum of the degrees in each component, by its label."""
-        sums: Array = self.device.xp.bincount(self.require_graph("a walk").components, weights=self.degrees)
-        return sums
+        components = to_host(self.require_graph("a walk").components)
+        return self.device.asarray(np.bincount(components, weights=to_host(self.degrees)))
 
     @cached_property
     def keys(self) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, Constants, Grid, device_of, divide_up
+from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged
 from gpucp.designs.data import NodeData
 
@@ -100,7 +101,7 @@ class Seeding:
     @classmethod
     def of(cls, nodes: Ragged, parents: Array, seeds: Array, data: NodeData) -> Seeding:
         """`seeds` has the flat position of each respondent's."""
-        homophily, trees = Homophily.of(nodes, parents, data), data.device.xp.bincount(seeds, minlength=len(seeds))
+        homophily, trees = Homophily.of(nodes, parents, data), count_keys(seeds, len(seeds))
         concentration = nodes.with_values(trees * trees).sums() / (nodes.sizes * nodes.sizes)
         unseen = homophily.persistence * (LEAK + concentration)
         doubts = {

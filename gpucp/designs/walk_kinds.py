@@ -111,8 +111,7 @@ class Metropolis(WalkKind):
         """The sum over a node's edges of 1 / the larger of their ends' degrees."""
         xp, rows = graph.device.xp, Ragged(graph.indptr, graph.indices).segments()
         flows = 1 / xp.maximum(graph.degrees.take(rows), graph.degrees.take(graph.indices))
-        sums: Array = xp.bincount(rows, weights=flows, minlength=graph.n_nodes)
-        return sums
+        return Ragged(graph.indptr, flows).sums()
 
     def stay_lengths(self, degrees: Array, visited_degrees: Array) -> Array:
         """By Jensen's inequality, at most the mean of max(1, a neighbour's degree / its own)."""

@@ -12,7 +12,8 @@ from math import prod
 
 import numpy as np
 
-from gpucp.backend import Array, Constants, Grid, device_of, divide_up, team_for
+from gpucp.backend import Array, Constants, Grid, divide_up, team_for
+from gpucp.backend.keyed import sum_rows_by_key
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.walk_kinds import WalkKind
@@ -179,7 +180,9 @@ class Legs:
         odds = missed_odds(hits * (self.n_calibrating / self._steps_of(self.walkers)))
         bands = xp.searchsorted(self.graph.device.asarray(2.0 ** np.arange(BANDS - 1)), hits, "right")
         bands = bands + BANDS * places
-        n_missed, found = (_sums_by(bands, 3 * BANDS, part) for part in (missed, xp.where(calibrates, odds, 0.0)))
+        n_missed, found = (
+            sum_rows_by_key(bands, 3 * BANDS, part) for part in (missed, xp.where(calibrates, odds, 0.0))
+        )
         n_missed, found = (xp.take_along_axis(sums, bands, axis=1) for sums in (n_missed, found))
         scaled = odds * ((n_missed + PRIOR_NODES * odds) / (found + PRIOR_NODES * odds))
         own: Array = xp.where(found > 0, scaled, np.inf)
@@ -195,18 +198,10 @@ class Legs:
     def _bunching(self, weights: Array, legs: Array, total: Array) -> Array:
         """The weight that shares a leg with a calibration node, beyond what a random order would put there."""
         xp, n_legs = self.graph.device.xp, self.count // 2
-        by_leg, selves = _sums_by(xp.clip(legs, 0, n_legs - 1), n_legs, weights), (weights**2).sum(axis=1)
+        by_leg, selves = sum_rows_by_key(xp.clip(legs, 0, n_legs - 1), n_legs, weights), (weights**2).sum(axis=1)
         excess = (by_leg**2).sum(axis=1) - selves - (total**2 - selves) / n_legs
         bunching: Array = excess / xp.maximum(total, 1e-280)
         return bunching
 
     def _steps_of(self, walkers: int) -> int:
         return walkers * self.count * self.steps
-
-
-def _sums_by(keys: Array, n_keys: int, values: Array) -> Array:
-    """Each row's sum for each key."""
-    xp = device_of(keys).xp
-    cells = keys + n_keys * xp.arange(len(keys))[:, None]
-    sums: Array = xp.bincount(cells.reshape(-1), values.astype(np.float64).reshape(-1), n_keys * len(keys))
-    return sums.reshape(-1, n_keys)

@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpucp.backend import Array, Grid, device_of, divide_up, team_for, to_host
+from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.folds import Fold
@@ -58,7 +59,7 @@ def find_mixed(graph: Graph, kind: WalkKind, n_visits: int, n_calibrating: int, 
 
 def _examine(graph: Graph, kind: WalkKind, n_visits: int, n_calibrating: int, steps: int) -> Mixed | None:
     xp = graph.device.xp
-    component = int(xp.bincount(graph.components).argmax())
+    component = int(count_keys(graph.components, graph.n_nodes).argmax())
     nodes = xp.flatnonzero(graph.components == component).astype(np.int32)
     stationary, arrivals = kind.stationary(graph.degrees.astype(np.float64)), kind.arrivals(graph)
     total = float(stationary.take(nodes).sum())

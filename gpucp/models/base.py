@@ -13,6 +13,7 @@ from typing import ClassVar
 import numpy as np
 
 from gpucp.backend import Array
+from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import NodeData
@@ -117,7 +118,5 @@ class Model(Params, ABC):
 
 def count_classes(labels: Ragged, n_classes: int) -> Array:
     """Shape (segments, classes)."""
-    xp, size = labels.device.xp, len(labels) * n_classes
     cells = labels.segments().astype(np.int64) * n_classes + labels.values.astype(np.int64)
-    counts: Array = xp.bincount(cells, minlength=size) if len(cells) else xp.zeros(size, np.int64)
-    return counts.reshape(len(labels), n_classes)
+    return count_keys(cells, len(labels) * n_classes).reshape(len(labels), n_classes)

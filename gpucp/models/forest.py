@@ -37,8 +37,8 @@ class Forest(BatchedModel):
     """A random forest (Breiman, 2001) on binned features, with scikit-learn's parameters.
 
     `min_samples_leaf` counts distinct rows. `max_features` is the number of features tried at each
-    split: a share, a count, "sqrt", "log2", or None for all. By construction, a random state gives
-    the same trees on every device.
+    split: a share, a count, "sqrt", "log2", or None for all. A random state gives the same
+    trees at any thread count and team size.
     """
 
     n_estimators: int = 100

@@ -78,10 +78,10 @@ SIGNATURES = {
     "where": "condition! x? y?",
 }
 # The host must wait for these: the size of the result depends on the values.
-SYNCHRONISING = {"bincount", "flatnonzero", "nonzero", "repeat", "unique"}
+SYNCHRONISING = {"flatnonzero", "nonzero", "repeat", "unique"}
 # CuPy compiles two CUB kernels for each of these on Booleans, which takes seconds on a cold machine.
 SLOW_ON_BOOLEANS = {"sum", "mean", "max", "min", "argmax", "argmin"}
-ALWAYS_SLOW = {"all", "any", "count_nonzero", "array_equal", "allclose"}
+ALWAYS_SLOW = {"all", "any", "count_nonzero", "array_equal", "allclose", "bincount"}
 POISONED_BYTES = 2**22
 
 
@@ -149,7 +149,7 @@ def look_up(name):
         if len(arguments) > len(positional) or keywords.keys() - by_name.keys():
             raise TypeError(f"of cupy.{name}, gpucp may use only: {signature}")
         if name in ALWAYS_SLOW or (name in SLOW_ON_BOOLEANS and getattr(arguments[0], "dtype", None) == np.bool_):
-            raise TypeError(f"a Boolean {name} is slow to compile: use gpucp.backend.reading, or a view as np.uint8")
+            raise TypeError(f"{name} is slow to compile here: see reading.py and keyed.py in gpucp/backend")
         activity["operations"] += 1
         activity["synchronisations"] += name in SYNCHRONISING
         with np.errstate(all="ignore"):
