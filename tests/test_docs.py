@@ -32,8 +32,8 @@ def run_examples(page):
 def test_the_readmes_example(device, capsys):
     run_examples("README.md")
     printed = capsys.readouterr().out
-    assert "at least 90%" in printed
-    assert 0.89 < float(re.search(r" log +0\.9 +(\S+)", printed)[1]) < 0.93
+    assert "about 90%" in printed
+    assert 0.885 < float(re.search(r" auto +adaptive +0\.9 +(\S+)", printed)[1]) < 0.93
 
 
 def test_the_worked_examples(device, tmp_path, monkeypatch):

@@ -150,19 +150,28 @@ def demo(options: Namespace) -> None:
     _check_report(options, [])
     _note("Generating a synthetic graph of the size and shape of Twitch Gamers.")
     data = synthetic_twitch(random_state=options.random_state, device=options.device)
+    graph, seed = data.graph, options.random_state
+    walk, regressor = gpucp.RandomWalk(2000, min_degree=4000), gpucp.ConformalRegressor(random_state=seed)
+    crawled, table = walk.sample(graph, seed), dict(zip(data.feature_names, data.X.T, strict=True))
+    views = dict(zip(crawled.nodes.tolist(), data.y[crawled.nodes], strict=True))
+    intervals = regressor.fit(crawled, table, views, ids=graph.ids).predict_interval()
+    checked = intervals.evaluate(data.y[intervals.nodes], by="degree")
+    title = f"90% intervals for views on a synthetic graph: {graph.n_nodes:,} nodes, {graph.n_edges:,} edges"
+    if not options.json:
+        print(
+            title, "1. A walk of 2,000 visits has seen some nodes' views. The rest are hidden.", intervals, sep="\n\n"
+        )
+        print("", *intervals.fit.facts(), "", checked, sep="\n")
+        print("\n2. A study of three designs, with the default model and with one set by hand.\n", flush=True)
+
     designs = {
         "ego of a hub": gpucp.Ego(min_degree=4000),
         "snowball, 2 hops": gpucp.Snowball(n_seeds=10, hops=2, referrals=10),
-        "walk, 2,000 visits": gpucp.RandomWalk(2000, min_degree=4000),
+        "walk, 2,000 visits": walk,
     }
-    estimators = [gpucp.ConformalRegressor("linear", score=score, degree=True) for score in ("absolute", "log")]
-    result = gpucp.study(
-        data.graph, data.X, data.y, designs, estimators, options.replicates, random_state=options.random_state
-    )
-    title = f"90% intervals for views on a synthetic graph: {data.graph.n_nodes:,} nodes, {data.graph.n_edges:,} edges"
-    if not options.json:
-        print(title, end="\n\n")
-    _show_study(options, result, title, synthetic=True)
+    estimators = [regressor, gpucp.ConformalRegressor("forest", score="log", degree=True)]
+    result = gpucp.study(graph, data.X, data.y, designs, estimators, options.replicates, random_state=seed)
+    _show_study(options, result, title, synthetic=True, hidden_nodes=checked.overall[0])
 
 
 def reproduce(options: Namespace) -> None:

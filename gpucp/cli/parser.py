@@ -66,8 +66,8 @@ def build_parser() -> Parser:
             added.add_argument("--random-state", type=int, default=0, metavar="N", help="default 0")
         return added
 
-    demo = command("demo", "study three designs on a synthetic graph of Twitch's size")
-    _add_study_output(demo)
+    demo = command("demo", "predict and study on a synthetic graph of Twitch's size")
+    _add_study_output(demo, 40)
 
     info = command("info", "count a graph's nodes and edges, or a survey's respondents, seeds and waves")
     _add_graph(info, required=False)
@@ -272,9 +272,9 @@ def _add_out(parser: Any) -> None:
     parser.add_argument("--out", type=_output, metavar="FILE", help="CSV, TSV or Parquet (default: CSV on stdout)")
 
 
-def _add_study_output(parser: Any) -> Any:
+def _add_study_output(parser: Any, replicates: int = 1000) -> Any:
     group = parser.add_argument_group("study")
-    group.add_argument("--replicates", type=int, default=1000, metavar="N", help="default 1000")
+    group.add_argument("--replicates", type=int, default=replicates, metavar="N", help=f"default {replicates}")
     group.add_argument("--by", choices=("degree", "wave", "class"), help="also print coverage and width by this")
     group.add_argument("--json", action="store_true", help="print JSON")
     group.add_argument("--report", metavar="FILE", help="write plots and tables to one HTML file")

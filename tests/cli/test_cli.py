@@ -119,6 +119,7 @@ def test_demo_is_labelled_synthetic(run, monkeypatch):
     monkeypatch.setattr(gpucp.datasets, "synthetic_twitch", partial(gpucp.datasets.synthetic_twitch, 0.15))
     reported = json.loads(run("demo --replicates 20 --json").out)
     assert reported["synthetic"]
+    assert 0.87 < reported["hidden_nodes"]["coverage"] < 0.94
     assert [0.85 < row["coverage"] < 0.97 for row in reported["rows"]] == [True] * 6
 
 
