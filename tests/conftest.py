@@ -72,6 +72,12 @@ def pytest_collection_modifyitems(config, items):
     items[:] = sorted(filter(wanted, items), key=lambda item: item.path.name != "test_lanes.py")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Studies keep their checkpoints in the cache, which must not be the user's."""
+    os.environ["GPUCP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def device(request, monkeypatch):
     """The device under test, which `device="auto"` also picks for the length of the test."""

@@ -15,6 +15,7 @@ from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
 from gpucp.cli.parser import build_parser
 from gpucp.cli.reading import graph_of, table_of
+from gpucp.cli.resuming import checkpoint_folder
 from gpucp.errors import InputError
 from gpucp.io.output import check_output, check_table_output, write_table
 
@@ -134,10 +135,10 @@ def study(options: Namespace) -> None:
     estimators, designs = inputs.estimators_of(options), None if options.survey else inputs.designs_of(options)
     table = table_of(options)
     source: Any = inputs.sample_of(options, table) if options.survey else graph_of(options)
-    with _cluster(options.scheduler) as client:
+    with _cluster(options.scheduler) as client, checkpoint_folder() as checkpoint:
         result = gpucp.study(
             source, table, options.target, designs, estimators, options.replicates,
-            labels=options.labels, estimate=options.estimate,
+            labels=options.labels, estimate=options.estimate, checkpoint=checkpoint,
             test_size=options.test_size, ids=options.id, features=options.features, client=client,
         )  # fmt: skip
     _note(*[f"{source.headcount()}.", *source.notes] if options.survey else _dropped(source))

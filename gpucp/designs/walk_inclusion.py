@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.designs.budget import flat_keys
 from gpucp.designs.crawl_mixing import find_arrivals
@@ -99,7 +100,7 @@ _FOUND: WeakKeyDictionary[Graph, dict[object, _Examined]] = WeakKeyDictionary()
 
 def _examined(graph: Graph, kind: WalkKind, steps: int) -> _Examined:
     if (key := (kind, steps)) not in (known := _FOUND.setdefault(graph, {})):
-        xp, component = graph.device.xp, int(graph.device.xp.bincount(graph.components).argmax())
+        xp, component = graph.device.xp, int(count_keys(graph.components, graph.n_nodes).argmax())
         nodes = xp.flatnonzero(graph.components == component).astype(np.int32)
         stationary = kind.stationary(graph.degrees.astype(np.float64))
         total, trapped, tried = float(stationary.take(nodes).sum()), 1.0, 0

@@ -262,6 +262,36 @@ def test_ctrl_c_ends_a_study_without_a_traceback(run):
     assert process.returncode == 130
 
 
+INTERRUPTING = """
+import sys
+from gpucp.cli import run
+from gpucp.studies.replicates import Replicates
+
+def until_stopped(runner, first, count, most_bytes, usual=Replicates.run):
+    if first:
+        raise KeyboardInterrupt
+    return usual(runner, first, count, most_bytes)
+
+Replicates.run = until_stopped
+run()
+"""
+
+
+def test_the_same_command_resumes_an_interrupted_study(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUCP_CACHE", str(tmp_path))
+    line = f"study {DATA} --design uniform --size 100 --model linear --missing x,y,z --replicates 9 --json"
+    stopped = subprocess.run(
+        [sys.executable, "-c", INTERRUPTING, *line.split()],
+        capture_output=True, text=True, env=os.environ | {"GPUCP_THREADS": "2"},
+    )  # fmt: skip
+    assert (stopped.returncode, stopped.stdout) == (130, "")
+    assert "coverage" in stopped.stderr
+    assert "4 of 9 replicates are finished. They are kept" in stopped.stderr
+    resumed, unbroken = run(line), run(line)
+    assert ("Resuming after 4 of 9" in resumed.err, "Resuming" in unbroken.err) == (True, False)
+    assert resumed.out == unbroken.out
+
+
 def test_real_surveys(run, data):
     survey = f"--survey {data}/rds/fauxmadrona.csv --id id --recruiter recruiter.id"
     waves = pd.read_csv(io.StringIO(run(f"sample {survey}").out), index_col="node")["wave"]
