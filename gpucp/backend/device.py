@@ -77,15 +77,22 @@ class Device(ABC):
 
     def move(self, value: T) -> T:
         """`value` with its arrays of numbers on this device, through dataclasses, tuples and lists."""
-        moved: Any = value
-        if dataclasses.is_dataclass(value) and not isinstance(value, type):
-            fields = {field.name: self.move(getattr(value, field.name)) for field in dataclasses.fields(value)}
-            moved = dataclasses.replace(value, **fields)
-        elif type(moved) in (tuple, list):
-            moved = type(moved)(self.move(item) for item in moved)
-        elif hasattr(moved, "__dlpack__") and moved.dtype.kind in "biuf":
-            moved = self.asarray(value)
-        return cast(T, moved)
+        # An array that several parts share is copied once, and stays shared.
+        copies: dict[int, Array] = {}
+
+        def moved(part: Any) -> Any:
+            if dataclasses.is_dataclass(part) and not isinstance(part, type):
+                fields = {field.name: moved(getattr(part, field.name)) for field in dataclasses.fields(part)}
+                return dataclasses.replace(part, **fields)
+            if type(part) in (tuple, list):
+                return type(part)(map(moved, part))
+            if not hasattr(part, "__dlpack__") or part.dtype.kind not in "biuf":
+                return part
+            if id(part) not in copies:
+                copies[id(part)] = self.asarray(part)
+            return copies[id(part)]
+
+        return cast(T, moved(value))
 
     def check_fits(self, n_bytes: int, what: str) -> None:
         """Refuse an allocation that cannot succeed, before trying it."""
