@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpucp.backend import Array, Grid, team_for, to_host
+from gpucp.backend import Array, Constants, Grid, team_for, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
@@ -21,6 +21,7 @@ from gpucp.designs.walk_training import first_parts_seen
 from gpucp.designs.walk_weights import GraphWeights, Unguarded, Weights
 
 RULES = ("default", "paper", "unweighted")
+SPARE = Constants("designs/walk_folds.cu").SPARE
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,12 @@ class Walks(Batch):
 
     def folds(self, data: NodeData, split: Split, streams: Streams) -> Folds:
         data.require_rows(self.chains.values)
-        train, calibration, weights = self._labelled_folds(data, split)
+        train, calibration, drawn, weights = self._labelled_folds(data, split, streams)
         train, calibration = self.with_labels(train, data), self.with_labels(calibration, data)
         if split.tests is not None:
             test = split.tests
         elif split.holdout:
-            test = self._drawn_tests(data, split.holdout.walk_tests, streams)
+            test = drawn
         else:
             test = self._unlabelled_tests(data)
         return Folds(Fold(train), *weights.folds(calibration, test))
@@ -88,7 +89,7 @@ class Walks(Batch):
         return Promise(nodes, NONE, f", but the {self.rule} rule guarantees nothing for them", remedy)
 
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
-        _, calibration, weights = self._labelled_folds(data, split)
+        _, calibration, _, weights = self._labelled_folds(data, split, Streams(0))
         return weights.reach(
             calibration, replace(self.promise(scope), nodes=f"new nodes like those that {scope} missed")
         )
@@ -113,16 +114,19 @@ class Walks(Batch):
     def unguarded_weights(self, data: NodeData) -> Weights:
         return Unguarded(data, self.kind if self.rule == "paper" else None)
 
-    def _labelled_folds(self, data: NodeData, split: Split) -> tuple[Ragged, Ragged, Weights]:
+    def _labelled_folds(self, data: NodeData, split: Split, streams: Streams) -> tuple[Ragged, Ragged, Ragged, Weights]:
+        """Training nodes, calibration nodes and a study's test nodes."""
         first_parts = self._first_parts(split.train_share)
         # A study's walks are drawn after any model made elsewhere, which therefore cannot have followed them.
         if data.trained_elsewhere is not None and not split.holdout:
             first_parts = first_parts_seen(self.chains, data, self.kind)
         n_replicates = len(self.chains) // self.n_chains
         cuts = self.chains.offsets[:-1] + data.device.asarray(np.tile(first_parts, n_replicates))
+        n_tests = split.holdout.walk_tests if split.holdout and split.tests is None else 0
+        train, calibration, tests = self._distinct_folds(data, cuts, n_tests, streams)
         if self.rule == "default":
-            return *self._distinct_folds(data, cuts), self.default_weights(data, split, self._late(first_parts))
-        return *self._visit_folds(data, cuts), self.unguarded_weights(data)
+            return train, calibration, tests, self.default_weights(data, split, self._late(first_parts))
+        return *self._visit_folds(data, cuts), tests, self.unguarded_weights(data)
 
     def _lengths(self) -> Array:
         return np.diff(to_host(self.chains.offsets[: self.n_chains + 1]))
@@ -137,23 +141,28 @@ class Walks(Batch):
         parts = np.column_stack([first_parts, self._lengths() - first_parts]).reshape(-1)
         return np.repeat(np.tile([False, True], self.n_chains), parts)
 
-    def _arguments(self) -> dict[str, object]:
-        return {"visits": self.chains.values, "chain_offsets": self.chains.offsets, "chains": self.n_chains}
-
-    def _two_bitmaps(self, n_nodes: int) -> Grid:
-        return Grid(len(self.chains) // self.n_chains, team=team_for(n_nodes / 64))
-
-    def _distinct_folds(self, data: NodeData, cuts: Array) -> tuple[Ragged, Ragged]:
-        xp, n_nodes, visits = data.device.xp, data.n_nodes, self.nodes
-        width = min(n_nodes, int(visits.sizes.max()))
-        train, calibration = xp.empty((2, len(visits), width), np.int32)
-        n_train, n_calibration = xp.empty((2, len(visits)), np.int64)
-        data.device.launch(
-            "designs/walk_folds.distinct_folds", self._two_bitmaps(n_nodes), **self._arguments(),
-            cuts=cuts, status=data.status, n_nodes=n_nodes, width=width,
-            train=train, n_train=n_train, calibration=calibration, n_calibration=n_calibration,
+    def _distinct_folds(
+        self, data: NodeData, cuts: Array, n_tests: int, streams: Streams
+    ) -> tuple[Ragged, Ragged, Ragged]:
+        device, n_nodes, count = data.device, data.n_nodes, len(self.chains) // self.n_chains
+        width = min(n_nodes, len(self.chains.values) // count) + SPARE
+        device.check_fits(100 * count * n_tests, "the test nodes")
+        nodes, sizes = device.xp.empty((2, count, width), np.int32), device.xp.empty((2, count), np.int64)
+        tests = device.xp.empty((count, n_tests), np.int32)
+        device.launch(
+            "designs/walk_folds.distinct_folds", Grid(count, team=team_for(n_nodes / 64)),
+            visits=self.chains.values, chain_offsets=self.chains.offsets, chains=self.n_chains, cuts=cuts,
+            n_nodes=n_nodes, width=width,
+            train=nodes[0], n_train=sizes[0], calibration=nodes[1], n_calibration=sizes[1],
+            labelled=data.labelled, n_labelled=len(data.labelled),
+            components=data.require_graph("a walk").components if n_tests else None,
+            skip_visited=not self.test_visited, n_tests=n_tests, tests=tests, **streams.keys("tests"),
         )  # fmt: skip
-        return Ragged.from_padded(train, n_train), Ragged.from_padded(calibration, n_calibration)
+        folds = [Ragged.from_padded(nodes[part], sizes[part]) for part in (0, 1)]
+        if len(data.labelled) < n_nodes:
+            folds = [fold.where(data.status.take(fold.values) == int(Status.LABELLED)) for fold in folds]
+        drawn = Ragged.from_matrix(tests)
+        return folds[0], folds[1], drawn.where(drawn.values >= 0)
 
     def _visit_folds(self, data: NodeData, cuts: Array) -> tuple[Ragged, Ragged]:
         """Every visit counts, repeats included."""
@@ -161,20 +170,6 @@ class Walks(Batch):
         early = data.device.xp.arange(len(visits.values)) < cuts.take(self.chains.segments())
         labelled = data.status.take(visits.values) == int(Status.LABELLED)
         return visits.where(labelled & early), visits.where(labelled & ~early)
-
-    def _drawn_tests(self, data: NodeData, n_tests: int, streams: Streams) -> Ragged:
-        device, graph = data.device, data.require_graph("a walk")
-        grid = self._two_bitmaps(graph.n_nodes)
-        device.check_fits(100 * grid.tasks * n_tests, "the test nodes")
-        tests = device.xp.empty((grid.tasks, n_tests), np.int32)
-        device.launch(
-            "designs/walk_folds.draw_tests", grid, **self._arguments(),
-            labelled=data.labelled, n_labelled=len(data.labelled),
-            components=graph.components, n_nodes=graph.n_nodes,
-            skip_visited=not self.test_visited, n_tests=n_tests, tests=tests, **streams.keys("tests"),
-        )  # fmt: skip
-        drawn = Ragged.from_matrix(tests)
-        return drawn.where(drawn.values >= 0)
 
     def _unlabelled_tests(self, data: NodeData) -> Ragged:
         """For a batch of one: the unlabelled nodes that it could have visited and did not."""

@@ -13,7 +13,9 @@ from gpucp.graph.graph import Graph, check_graph
 
 KERNEL = Constants("graph/walks.cu")
 WALKERS = KERNEL.WALKERS
-FEWEST_WALKERS = 64  # below which a team's cache misses no longer overlap
+# A CPU's group has enough walkers for their cache misses to overlap, and no more, so that it stays in the first cache.
+SMALL_GRAPH_BYTES, SMALL_GRAPH_GROUP, CPU_GROUP = 2**23, 32, 64
+CACHED_ROWS_BYTES = 2**21
 # Keeps a task short, so that Ctrl-C stops a long walk.
 STEPS_PER_LAUNCH = 2**16
 
@@ -33,17 +35,23 @@ def walk(
     device.check_fits(4 * starts.size * length, f"{starts.size:,} walks of {length:,} visits")
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
     positions, previous = starts.copy(), device.xp.full(starts.shape, -1, np.int32)
-    tasks = max(divide_up(starts.size, WALKERS), min(starts.size // FEWEST_WALKERS, device.concurrent_teams))
-    grid = Grid(tasks, team=WALKERS)
+    grid = Grid(divide_up(starts.size, _group_size(graph)), team=WALKERS)
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
         device.launch(
             "graph/walks.advance", grid,
-            indptr=graph.indptr, indices=graph.indices, n_walkers=starts.size, chains=starts.shape[1],
+            indptr=graph.indptr, indices=graph.indices, rows_miss=graph.indptr.nbytes > CACHED_ROWS_BYTES,
+            n_walkers=starts.size, chains=starts.shape[1],
             first_step=first_step, end_step=min(first_step + STEPS_PER_LAUNCH, burn_in + length),
             burn_in=burn_in, length=length, kind=step, replicate_stride=not same_draws,
             positions=positions, previous=previous, visits=visits, **streams.keys("walk"),
         )  # fmt: skip
     return visits
+
+
+def _group_size(graph: Graph) -> int:
+    if graph.device.name != "cpu":
+        return int(WALKERS)
+    return SMALL_GRAPH_GROUP if graph.indices.nbytes <= SMALL_GRAPH_BYTES else CPU_GROUP
 
 
 def random_walks(graph: Graph, starts: Any, length: int, random_state: int | None = None) -> Array:

@@ -3,57 +3,71 @@
 // `visits` holds every chain of every replicate, cut by `chain_offsets`; a replicate is `chains`
 // consecutive chains. Chain c trains on the visits before `cuts[c]` and calibrates on the rest.
 #include "primitives/bitmap.h"
-#include "designs/folds.h"
 #include "primitives/random.h"
 
 DEVICE Span chains_of(i64 replicate, i64 chains) { return {replicate * chains, (replicate + 1) * chains}; }
 
-// The distinct labelled nodes of the first parts, and those of the second parts that are not among
-// them: rising, in rows of `width`.
-KERNEL(distinct_folds, const i32* visits, const i64* chain_offsets, const i64* cuts, i64 chains, const u8* status,
-       i64 n_nodes, i64 width, i32* train, i64* n_train, i32* calibration, i64* n_calibration) {
+// Writes the set bits of word(0), word(1), ..., rising, and returns their number. It may write SPARE entries more.
+// A lone lane writes that many from each word without asking, since it could not predict how many there are.
+constexpr int SPARE = 4;
+template <class Word> DEVICE i64 write_bits(i64 n_words, Word word, i32* nodes) {
+  if (!ONE_LANE) return list_bits(n_words, word, [&](i32 node, i64 position) { nodes[position] = node; });
+  i64 listed = 0;
+  for (i64 index = 0; index < n_words; ++index) {
+    u64 left = word(index);
+    i32* own = nodes + listed;
+    listed += popcount(left);
+    do {
+      for (int i = 0; i < SPARE; ++i, left &= left - 1) own[i] = index * 64 + lowest_bit(left | 1ULL << 63);
+      own += SPARE;
+    } while (left);
+  }
+  return listed;
+}
+
+// The distinct nodes of the first parts, and those of the second parts that are not among them: rising, in rows of
+// `width`, which leaves room for SPARE more.
+//
+// The tests are independent uniform draws from the labelled nodes that the replicate's chains can reach, without
+// the visited ones if asked. A draw that finds none in ATTEMPTS tries is -1.
+KERNEL(distinct_folds, const i32* visits, const i64* chain_offsets, const i64* cuts, i64 chains, i64 n_nodes, i64 width,
+       i32* train, i64* n_train, i32* calibration, i64* n_calibration, const i32* labelled, i64 n_labelled,
+       const i32* components, i64 skip_visited, i64 n_tests, u64 seed, i64 first_replicate, i32* tests) {
   SCRATCH(const Bitmap early(fast, n_nodes), late(fast, n_nodes));
+  constexpr int ATTEMPTS = 256;
   for (i64 replicate : team.tasks()) {
     early.clear();
     late.clear();
     const Span own = chains_of(replicate, chains);
-    for (i64 chain : team.by_squad(own))
-      for (i64 i : Squad::range(segment(chain_offsets, chain)))
-        if (status[visits[i]] == LABELLED) (i < cuts[chain] ? early : late).insert(visits[i]);
+    for (i64 chain : team.by_squad(own)) {
+      for (i64 i : Squad::range(chain_offsets[chain], cuts[chain])) early.insert(visits[i]);
+      for (i64 i : Squad::range(cuts[chain], chain_offsets[chain + 1])) late.insert(visits[i]);
+    }
     team.sync();
-    const i64 trained = list_bits(
-        early.n_words, [&](i64 word) { return early.words[word]; },
-        [&](i32 node, i64 position) { train[replicate * width + position] = node; });
-    const i64 calibrated = list_bits(
-        late.n_words, [&](i64 word) { return late.words[word] & ~early.words[word]; },
-        [&](i32 node, i64 position) { calibration[replicate * width + position] = node; });
+    const i64 trained = write_bits(
+        early.n_words, [&](i64 word) { return early.words[word]; }, train + replicate * width);
+    const i64 calibrated = write_bits(
+        late.n_words, [&](i64 word) { return late.words[word] & ~early.words[word]; }, calibration + replicate * width);
     if (team.leader()) {
       n_train[replicate] = trained;
       n_calibration[replicate] = calibrated;
     }
-  }
-}
+    if (!n_tests) continue;
 
-// Independent uniform draws from the labelled nodes that the replicate's chains can reach, without
-// the visited ones if asked. A draw that finds none in ATTEMPTS tries is -1.
-KERNEL(draw_tests, const i32* visits, const i64* chain_offsets, i64 chains, const i32* labelled, i64 n_labelled,
-       const i32* components, i64 n_nodes, i64 skip_visited, i64 n_tests, u64 seed, i64 first_replicate, i32* tests) {
-  SCRATCH(const Bitmap visited(fast, n_nodes), reached(fast, n_nodes));
-  constexpr int ATTEMPTS = 256;
-  for (i64 replicate : team.tasks()) {
-    const Stream stream(seed, first_replicate + replicate);
-    const Span own = chains_of(replicate, chains);
-    visited.clear();
+    const Bitmap &skipped = early, &reached = late;
+    for (i64 word : team.range(early.n_words))
+      skipped.words[word] = skip_visited ? early.words[word] | late.words[word] : 0;
+    team.sync();
     reached.clear();
     for (i64 chain : team.range(own)) reached.insert(components[visits[chain_offsets[chain]]]);
-    if (skip_visited)
-      for (i64 i : team.range(chain_offsets[own.begin], chain_offsets[own.end])) visited.insert(visits[i]);
     team.sync();
+    const Stream stream(seed, first_replicate + replicate);
     for (i64 test : team.range(n_tests)) {
       i32 found = -1;
       for (int attempt = 0; attempt < ATTEMPTS && found < 0 && n_labelled; ++attempt) {
-        const i32 node = labelled[stream.below(test * ATTEMPTS + attempt, n_labelled)];
-        if (!visited.has(node) && reached.has(components[node])) found = node;
+        const i64 place = stream.below(test * ATTEMPTS + attempt, n_labelled);
+        const i32 node = n_labelled == n_nodes ? place : labelled[place];
+        if (!skipped.has(node) && reached.has(components[node])) found = node;
       }
       tests[replicate * n_tests + test] = found;
     }
