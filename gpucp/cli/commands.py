@@ -14,10 +14,11 @@ import gpucp
 from gpucp.backend import cuda_problem, get_device
 from gpucp.cli import inputs
 from gpucp.cli.parser import build_parser
-from gpucp.cli.reading import graph_of, table_of
+from gpucp.cli.reading import graph_of, named_columns, table_of
 from gpucp.cli.resuming import checkpoint_folder
-from gpucp.errors import InputError
+from gpucp.errors import InputError, name_some
 from gpucp.io.output import check_output, check_table_output, write_table
+from gpucp.tables.names import loosely
 
 if TYPE_CHECKING:
     from gpucp.studies import StudyResult
@@ -75,14 +76,23 @@ def predict(options: Namespace) -> None:
 def _fit(options: Namespace) -> tuple[Any, dict[str, Any]]:
     estimator, table = inputs.estimator_of(options), table_of(options)
     drawn = inputs.sample_of(options, table)
+    roster = None if options.roster is None else table_of(options, "roster")
+    if roster is not None and options.features is None:
+        table = _with_columns_of(roster, table, options)
     estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
     _note(*_dropped(drawn.graph))
     if options.save is not None:
         estimator.save(options.save)
         _note(f"Saved the fit to {options.save}.")
-    if options.roster is None:
-        return estimator, {}
-    return estimator, {"X": table_of(options, "roster"), "ids": options.id, "graph": drawn.graph}
+    return estimator, {} if roster is None else {"X": roster, "ids": options.id, "graph": drawn.graph}
+
+
+def _with_columns_of(roster: Any, table: Any, options: Namespace) -> Any:
+    """A survey asks more than a roster lists, and the rest cannot be covariates."""
+    needed = {loosely(name) for name in (*roster.column_names, *named_columns(options))}
+    if unlisted := [name for name in table.column_names if loosely(name) not in needed]:
+        _note(f"Left out, as the roster lacks them: {name_some(unlisted, 8)}.")
+    return table.drop_columns(unlisted)
 
 
 def _load(options: Namespace) -> tuple[Any, dict[str, Any]]:
@@ -115,7 +125,7 @@ def estimate(options: Namespace) -> None:
         print(found)
     _note(*_dropped(drawn.graph), *found.facts)
     if options.report is not None:
-        found.report(options.report, f"Population estimate of {options.target}")
+        found.report(options.report, f"Population estimate of {options.target} from {_file_names(options)}")
         _note(f"Wrote {options.report}.")
 
 
@@ -142,7 +152,7 @@ def study(options: Namespace) -> None:
             test_size=options.test_size, ids=options.id, features=options.features, client=client,
         )  # fmt: skip
     _note(*[f"{source.headcount()}.", *source.notes] if options.survey else _dropped(source))
-    _show_study(options, result, f"Coverage of {options.target}")
+    _show_study(options, result, f"Coverage of {options.target} in {_file_names(options)}")
 
 
 def demo(options: Namespace) -> None:
@@ -202,6 +212,10 @@ def doctor(options: Namespace) -> None:
     else:
         reason = "a GPU works" if device.name == "cuda" else "no GPU can be used"
     print(f"Using {device.name}, with {device.free_memory() / 1e9:.1f} GB free, because {reason}.")
+
+
+def _file_names(options: Namespace) -> str:
+    return " and ".join(dict.fromkeys(map(os.path.basename, inputs.input_files(options))))
 
 
 def _dropped(graph: gpucp.Graph | None) -> list[str]:

@@ -47,16 +47,21 @@ def table_of(options: Namespace, first: str = "nodes") -> Any:
         own = set(map(loosely, recruiting))
         missing = {name: codes for name, codes in missing.items() if name is None or loosely(name) not in own}
     # With --features, a doubt about a column that no option names does not stop the run.
-    named = [name for value in given.values() for name in (value if isinstance(value, list) else [value])]
     features = getattr(options, "features", [])
     targets = [options.target] * ("target" in given and file != "roster")
     return read_table(
         given[file], text_columns=[*[options.id] * ("id" in given), *recruiting],
         columns=None if features is None else [*features, *targets],
-        optional_columns=["degree", *(name for name in named if isinstance(name, str))], missing=missing,
+        optional_columns=["degree", *named_columns(options)], missing=missing,
         node_name=options.node_name, **reading_of(options, file),
         **{name: given[name] for name in ("exclude", "categories", "day_first", "value_labels") if name in given},
     )  # fmt: skip
+
+
+def named_columns(options: Namespace) -> list[str]:
+    """Every text among the options' values, which includes each column that one names."""
+    values = [each for value in vars(options).values() for each in (value if isinstance(value, list) else [value])]
+    return [value for value in values if isinstance(value, str)]
 
 
 def reading_of(options: Namespace, file: str) -> dict[str, Any]:

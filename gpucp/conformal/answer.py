@@ -75,16 +75,20 @@ class NewNodes:
     # As it is for the sample's own nodes, but with the promise for new ones.
     guarantee: Guarantee
     classes: Array | None
+    # The fit that also has the reported degree as a covariate, for a table that gives everyone's.
+    with_degrees: NewNodes | None = None
 
     def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
         data = self._bind(Table.of(X, None, ids), graph, groups)
+        if self.with_degrees is not None and graph is None and data.reported_degrees is not None:
+            return self.with_degrees.answer(X, ids, graph, groups)
         device, asked = data.device, data.table.in_row_order()
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
         fold = self.response.weigh(data, replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)}))
         output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
-        remarks = (*self.guarantee.remarks, *data.notes())
+        remarks = (*self.guarantee.remarks, *self.reach.remarks(data), *data.notes())
         nodes, promise = data.node_ids.take(asked), self.guarantee.promise
         guarantee = replace(
             self.guarantee, promise=promise.weakened() if self.fitted.are_approximate(nodes) else promise,

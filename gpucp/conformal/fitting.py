@@ -26,10 +26,12 @@ def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Stre
     """`pipeline` and `data` have been prepared."""
     answer, new_nodes = _fit(pipeline, sample, data, streams)
     # New nodes need other weights than the members do, and cannot have the members' ties or waves.
-    outward = sample.outward(data, may_drop=not pipeline.model.runs_users_code)
-    if outward is not None and _suits(pipeline, outward[0].batch, outward[1]):
-        _, new_nodes = _fit(pipeline, *outward, streams)
-    return answer, new_nodes
+    if (outward := sample.outward(data)) is None or not _suits(pipeline, outward.sample.batch, outward.data):
+        return answer, new_nodes
+    _, new_nodes = _fit(pipeline, outward.sample, outward.data, streams)
+    if outward.without_degrees is None or pipeline.model.runs_users_code:
+        return answer, new_nodes
+    return answer, replace(_fit(pipeline, outward.sample, outward.without_degrees, streams)[1], with_degrees=new_nodes)
 
 
 def _suits(pipeline: Pipeline, batch: Batch, data: NodeData) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
-from gpucp.designs.data import NodeData
+from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Folds, Holdout, Split
 from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.promise import Promise, Reach
@@ -68,6 +68,10 @@ class Batch(ABC):
     def inclusion(self, data: NodeData) -> Inclusion | None:
         """How the sample stands for its population, if it does."""
         return None
+
+    def count_labels(self, data: NodeData) -> Array:
+        """For each replicate of a study with a budget: the nodes whose target it may look at."""
+        return self.nodes.positions(data.status.take(self.nodes.values) == int(Status.LABELLED)).sizes
 
     def diagnostics(self, data: NodeData) -> dict[str, Array]:
         """Figures that a study keeps of each replicate, on the host."""

@@ -52,6 +52,13 @@ def outsiders_degrees(table: NodeTable, column: str, population_size: int | None
     return np.where(_are_impossible(reported, population_size), np.nan, reported)
 
 
+def unknown_degrees(degrees: Array, column: str) -> list[str]:
+    n = int(np.isnan(degrees).sum())
+    return [f"For {n:,} to predict, {column!r} is missing or impossible, so they weigh as a typical outsider."] * (
+        n > 0
+    )
+
+
 def _are_impossible(reported: Array, population_size: int | None) -> Array:
     impossible: Array = (reported < 0) | (reported >= (population_size or np.inf))
     return impossible

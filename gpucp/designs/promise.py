@@ -33,6 +33,10 @@ class Reach(ABC):
 
     promise: Promise
 
+    def remarks(self, data: NodeData) -> list[str]:
+        """What was assumed about the new nodes, a line each."""
+        return []
+
     def complete(self, data: NodeData) -> NodeData:
         """The new nodes' data, with whatever else the design reads from their table."""
         return data

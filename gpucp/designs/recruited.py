@@ -19,7 +19,7 @@ from gpucp.backend.streams import Streams
 from gpucp.designs.batch import Batch
 from gpucp.designs.budget import draw_left, unlabelled_nodes
 from gpucp.designs.data import NodeData, Status
-from gpucp.designs.degrees import outsiders_degrees
+from gpucp.designs.degrees import outsiders_degrees, unknown_degrees
 from gpucp.designs.folds import Fold, Folds, Holdout, Split
 from gpucp.designs.homophily import Seeding
 from gpucp.designs.inclusion import Inclusion
@@ -107,6 +107,9 @@ class Recruited(Batch):
         sizes, last = to_host(self.nodes.sizes), self.nodes.offsets[1:] - 1
         return {"reached_share": 1.0 * (sizes >= (self.target_size or 0)), "waves": to_host(self.depths.take(last))}
 
+    def remarks(self, data: NodeData) -> list[str]:
+        return unknown_degrees(to_host(self.degrees)[data.host_status == Status.UNLABELLED], self.degree_column)
+
     def most_rows(self, holdout: Holdout) -> int:
         return len(self.nodes) * ((self.target_size or 0) + holdout.walk_tests)
 
@@ -190,6 +193,9 @@ class Outsiders(Reach):
             degrees = outsiders_degrees(data.table, self.degree_column, self.population_size)
         reported = None if np.isnan(degrees[data.table.has_row]).any() else np.nan_to_num(degrees)
         return replace(data.with_columns(degree=degrees), graph=None, reported_degrees=reported)
+
+    def remarks(self, data: NodeData) -> list[str]:
+        return unknown_degrees(to_host(data.columns["degree"])[data.table.has_row], self.degree_column)
 
     def admit(self, data: NodeData, nodes: Ragged) -> Fold:
         xp, degrees = data.device.xp, data.columns["degree"].take(nodes.values)

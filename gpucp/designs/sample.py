@@ -66,9 +66,17 @@ class Sample(Tabular):
         """The sample as it stands beside a node table, which may name more nodes."""
         return self
 
-    def outward(self, data: NodeData, may_drop: bool) -> tuple[Sample, NodeData] | None:
-        """The sample as it stands for its population, if `batch` does not. `may_drop` lets it have fewer covariates."""
+    def outward(self, data: NodeData) -> Outward | None:
+        """The sample as it stands for its population, if `batch` does not."""
         return None
 
     def bind(self, table: Table, classify: bool) -> NodeData:
         return NodeData.bind(table.join(self.node_ids), self.device, self.graph, classify)
+
+
+@dataclass(frozen=True)
+class Outward:
+    sample: Sample
+    data: NodeData
+    # Few who were not interviewed have a known degree. None if it is no covariate, or the user has named it as one.
+    without_degrees: NodeData | None

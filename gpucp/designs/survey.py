@@ -21,7 +21,7 @@ from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.members import Members, OwnMembers
 from gpucp.designs.promise import Reach
 from gpucp.designs.recruited import Recruited
-from gpucp.designs.sample import Sample
+from gpucp.designs.sample import Outward, Sample
 from gpucp.designs.snowball import name_waves, wave_span
 from gpucp.errors import InputError, check_count
 from gpucp.graph.graph import Graph
@@ -32,7 +32,8 @@ from gpucp.tables.join import Table
 from gpucp.tables.names import loosely
 
 NEEDS_DEGREES = (
-    "a survey says nothing of people outside it without each respondent's network size: read it with degree="
+    "a survey says nothing of people outside it without each respondent's network size: read it with degree=, "
+    "the name of that column ('network.size' in an RDSAT file)"
 )
 
 
@@ -116,16 +117,14 @@ class Survey(Respondents):
         roster = replace(recruited, nodes=recruited.nodes.gather(on_device(renumbered)), degrees=on_device(degrees))
         return replace(self, node_ids=node_ids, batch=roster, recruited=roster, scope="the survey")
 
-    def outward(self, data: NodeData, may_drop: bool) -> tuple[Sample, NodeData] | None:
+    def outward(self, data: NodeData) -> Outward | None:
         if self.degree_column is None or self.batch is self.recruited:
             return None
-        # Few who were not interviewed have a known degree, so it is a covariate only if the user names it.
-        drops = may_drop and not data.table.source.features_were_named
+        data = replace(data, recruitment=None)
         names = [name for name in data.covariates.encoder.columns if loosely(name) == loosely(self.degree_column)]
-        covariates = data.covariates.without(names) if drops else data.covariates
-        return replace(self, batch=self.recruited, scope="the survey"), replace(
-            data, covariates=covariates, recruitment=None
-        )
+        may_drop = names and not data.table.source.features_were_named
+        without = replace(data, covariates=data.covariates.without(names)) if may_drop else None
+        return Outward(replace(self, batch=self.recruited, scope="the survey"), data, without)
 
     def repeated(self) -> Sampler:
         """The same members in every replicate, for a study of their folds."""

@@ -56,8 +56,8 @@ class BudgetedWalks(Walks):
         chances = bought_share.take(kept.segments()) / weights
         return replace(met, nodes=kept.gather(met.nodes.values), weights=weights, chances=chances)
 
-    def diagnostics(self, data: NodeData) -> dict[str, Array]:
-        return super().diagnostics(data) | {"labels": to_host(self.bought.sizes)}
+    def count_labels(self, data: NodeData) -> Array:
+        return self.bought.sizes
 
 
 def length_for(

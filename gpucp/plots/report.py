@@ -45,10 +45,15 @@ def write_study_report(result: StudyTables, path: PathLike, title: str = "Covera
         bands = [_band_section(result, "degree", by_degree)] if by_degree else []
         if _designs_with_bands(by_wave, "wave"):
             bands.append(_band_section(result, "wave", by_wave))
+    # With all its columns the table is wider than the page, so what every row shares is said once.
+    alike = {name: rows[0][name] for name in LABELS[1:] if len({row[name] for row in rows}) == 1}
+    shared = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in alike.items())
+    by_class = result.class_rows()
     _write(
-        path, "study", title=title, about=f"For {result.about}", run=f"{result.footer()}; ", notes=result.notes,
+        path, "study", shared=shared, classes=by_class and _table(by_class),
+        title=title, about=f"For {result.about}", run=f"{result.footer()}; ", notes=result.notes,
         verdicts=result.verdicts, overview=overview, bands=bands, estimates=estimates and _table(estimates),
-        table=_table(rows, (*LABELS, *PRINTED)), measure=measure_name(rows),
+        table=_table(rows, [name for name in (*LABELS, *PRINTED) if name not in alike]), measure=measure_name(rows),
         has={name: any(row.get(name, 0) > 0 for row in rows) for name in PRINTED},
     )  # fmt: skip
 

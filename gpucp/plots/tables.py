@@ -16,9 +16,9 @@ LABELS = ("design", "model", "score", "confidence_level")
 DEGREE_BAND_BASE = 4
 MISSES = "MISSES"
 PRINTED = (
-    "coverage", "coverage_se", "expected_coverage", "finite_coverage", "median_width", "mean_set_size",
+    "coverage", "coverage_se", "expected_coverage", "finite_coverage", "misses_level", "median_width", "mean_set_size",
     "single_class_share", "infinite_share", "served_share", "labels", "sample_size", "effective_visits", "r_hat",
-    "reached_share", "waves", "empty_replicates", "misses_level",
+    "reached_share", "waves", "empty_replicates",
 )  # fmt: skip
 SHORT_NAMES = {
     "confidence_level": "level", "coverage_se": "s.e.", "expected_coverage": "expected", "median_width": "median width",
@@ -63,8 +63,8 @@ def render_rows(rows: Sequence[Row], names: Sequence[str] | None = None, style: 
     if "served_share" in columns and "served_share" in rows[0]:
         del columns["infinite_share"]
     if "misses_level" in columns:
-        missed = columns.pop("misses_level")
-        columns |= {"misses_level": [MISSES * each for each in missed]} if any(missed) else {}
+        missed = columns["misses_level"]
+        columns["misses_level"] = [MISSES * each for each in missed] if any(missed) else []
     shown = {
         SHORT_NAMES.get(name, name.replace("_", " ")): values
         for name, values in columns.items()

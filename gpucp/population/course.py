@@ -18,9 +18,9 @@ def course_of(sample: Sample, data: NodeData, inclusion: Inclusion, found: Estim
     values, weights = data.target[to_host(inclusion.nodes.values)], to_host(inclusion.weights)
     if inclusion.parents is None and inclusion.n_blocks is None:  # drawn at once, and listed by id
         values = np.random.default_rng(0).permutation(values)
-    recruiting = None
+    recruiting, described = None, sample.title()
     if isinstance(sample, Respondents):
-        recruited = sample.recruited
+        recruited, described = sample.recruited, f"a survey of {sample.headcount()}"
         homophily = Homophily.of(recruited.nodes, recruited.recruiters, data)
         recruiting = Recruiting(
             sample.respondents()["node"], to_host(recruited.recruiters), to_host(recruited.depths),
@@ -28,6 +28,6 @@ def course_of(sample: Sample, data: NodeData, inclusion: Inclusion, found: Estim
         )  # fmt: skip
     classes = None if data.classes is None else [str(label) for label in data.classes.tolist()]
     return Course(
-        target_name(data), sample.title(), values, weights, classes, are_shares(data),
+        target_name(data), described, values, weights, classes, are_shares(data),
         found.estimate[0], found.lower[0], found.upper[0], recruiting,
     )  # fmt: skip

@@ -118,8 +118,8 @@ def _arm(design: str, model: str, subject: Subject, runner: Replicates, records:
             f"{design}: {tests:,} test nodes were asked for, but {len(cut):,} replicates have fewer, {cut.mean():,.0f} "
             "on average. A sample hides at most half of its labelled members."
         )
-    if labels is not None:
-        records = {"labels": records["train_size"] + records["calibration_size"]} | records
+    if labels is not None and subject.data.graph is None:
+        notes.append(f"As in the field, the model of {design} does not see the graph.")
     if runner.estimate and "estimate_error" not in records:
         notes.append(f"{design} says nothing of the population, so it has no estimate.")
     return Arm(

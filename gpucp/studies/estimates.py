@@ -13,6 +13,7 @@ from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData
 from gpucp.designs.estimation import RESAMPLES, estimate_population
 from gpucp.plots.tables import Row
+from gpucp.studies.choice import MISS_SES
 
 ESTIMATE_LEVEL = 0.95
 ESTIMATE_COLUMNS = (
@@ -33,6 +34,7 @@ def judge_estimates(batch: Batch, data: NodeData, level: float | None, streams: 
         truth, variance = known.mean(keepdims=True), known.var(keepdims=True)
     n, void = found.n_answers[:, None], np.any(list(found.unsupported.values()), axis=0)[:, None]
     return {
+        "estimate_level": np.full((len(n), 1), level),
         "estimate_truth": np.broadcast_to(truth, found.estimate.shape),
         "estimate_error": found.estimate - truth,
         "estimate_covers": (found.lower <= truth) & (truth <= found.upper),
@@ -62,5 +64,8 @@ def summarise_estimates(records: dict[str, Array], classes: Sequence[Any]) -> li
         )  # fmt: skip
         row = {"class": label} if len(classes) else {}
         row["truth"] = float(records["estimate_truth"][0, column])
-        rows.append(row | dict(zip(ESTIMATE_COLUMNS, map(float, measures), strict=True)))
+        row |= dict(zip(ESTIMATE_COLUMNS, map(float, measures), strict=True))
+        level = float(records["estimate_level"][0, 0])
+        error = np.sqrt(level * (1 - level) / max(finite.sum(), 1))
+        rows.append(row | {"misses_level": bool(row["estimate_finite_coverage"] + MISS_SES * error < level)})
     return rows

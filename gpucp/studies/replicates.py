@@ -144,6 +144,8 @@ class Replicates:
         if count > 1 and needed > most_bytes:
             raise OversizedError(needed)
         sizes, diagnostics = {"sample_size": batch.nodes.host_sizes}, batch.diagnostics(self.subjects[0].data)
+        if self.inputs.labels is not None:
+            sizes["labels"] = to_host(batch.count_labels(self.subjects[0].data))
         targets = {subject.estimator.classifies: subject.data for subject in self.subjects}
         estimates = {kind: judge_estimates(batch, data, self.estimate, streams) for kind, data in targets.items()}
         return [

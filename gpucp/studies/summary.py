@@ -130,7 +130,9 @@ class StudyResult:
     @property
     def verdicts(self) -> list[str]:
         """Which rows miss their level, and with a budget of labels, which to choose."""
-        return verdicts(self.rows(), self.labels)
+        missing = dict.fromkeys(row["design"] for row in self.estimate_rows() if row["misses_level"])
+        estimates = [f"The population estimates of {design} miss their level." for design in missing]
+        return estimates + verdicts(self.rows(), self.labels)
 
     @property
     def notes(self) -> list[str]:

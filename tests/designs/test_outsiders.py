@@ -86,6 +86,18 @@ def test_a_profile_needs_no_degree_and_a_lower_one_widens_it():
     assert intervals.upper[0] == intervals.upper[1] == np.inf > intervals.upper[2] > intervals.upper[3]
     assert intervals.upper[4] == intervals.upper[5] == fit.predict_interval(X={"age": [0.0]}).upper[0] < np.inf
     assert ["degree 0" in reason for reason in intervals.unserved().reasons] == [True, False]
+    assert "For 2 to predict, 'ties' is missing or impossible" in "\n".join(intervals.details)
+
+
+def test_the_degree_is_a_covariate_where_every_profile_has_one(tmp_path):
+    table = survey_table(*population())
+    table = table.assign(income=table["ties"] + table["age"]).drop(columns="ill")
+    fitted(read(table), table).save(tmp_path / "a.fit")
+    fit = gpucp.load(tmp_path / "a.fit")
+    assert fit.predict_interval(X={"age": [0, 1], "ties": [5, 30]}).prediction == pytest.approx([5, 31], abs=0.01)
+    blind = fit.predict_interval(X={"age": [0, 0], "ties": [5, None]})
+    assert blind.prediction[0] == blind.prediction[1]
+    assert blind.n_infinite == 0
 
 
 def test_reported_degrees_are_repaired_and_counted():

@@ -103,6 +103,18 @@ def test_a_row_that_misses_its_level_is_marked_and_never_chosen():
     assert "MISSES" in repr(result)
 
 
+def test_labels_that_both_train_and_calibrate_count_once():
+    assert study(gpucp.Uniform(), linear(folds=3), 3, labels=60).rows()[0]["labels"] == 60
+
+
+def test_estimates_that_miss_their_level_are_marked():
+    people = population()[1]
+    people.loc[0, "income"] = 3000  # seldom drawn, and then too far out for a finite limit
+    result = study(gpucp.Uniform(100), people=people, estimate=True)
+    assert result.verdicts == ["The population estimates of Uniform(size=100) miss their level."]
+    assert "MISSES" in repr(result)
+
+
 def test_a_budget_that_cannot_be_met_is_said():
     assert "finds only" in study(gpucp.Ego(1400), labels=100).verdicts[0]
     with pytest.raises(gpucp.InputError, match="only 1,500 nodes have a target"):
