@@ -12,7 +12,7 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported
-from gpucp.conformal.output import Output
+from gpucp.conformal.output import Either, Output
 from gpucp.conformal.pipeline import FittedPipeline
 from gpucp.conformal.response import Response
 from gpucp.designs.data import NodeData
@@ -75,26 +75,32 @@ class NewNodes:
     # As it is for the sample's own nodes, but with the promise for new ones.
     guarantee: Guarantee
     classes: Array | None
-    # The fit that also has the reported degree as a covariate, for a table that gives everyone's.
+    # The fit that also has the reported degree as a covariate, for the nodes that have one.
     with_degrees: NewNodes | None = None
 
     def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
-        data = self._bind(Table.of(X, None, ids), graph, groups)
-        if self.with_degrees is not None and graph is None and data.reported_degrees is not None:
-            return self.with_degrees.answer(X, ids, graph, groups)
+        data = self._bind(table := Table.of(X, None, ids), graph, groups)
         device, asked = data.device, data.table.in_row_order()
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
-        fold = self.response.weigh(data, replace(fold, unsupported={**fold.unsupported, **self._lacking(data, asked)}))
-        output = get_device("cpu").move(device.move(self.fitted).predict(data, fold))
+        (fold, output), covariates = self._predict(data, fold), self.guarantee.covariates
+        if self.with_degrees and graph is None and (known := ~np.isnan(to_host(data.columns["degree"])[asked])).any():
+            other = self.with_degrees._bind(table, graph, groups)
+            _, informed = self.with_degrees._predict(other, self.reach.admit(other, fold.nodes))
+            output, covariates = Either.of(known, informed, output), self.with_degrees.guarantee.covariates
         remarks = (*self.guarantee.remarks, *self.reach.remarks(data), *data.notes())
         nodes, promise = data.node_ids.take(asked), self.guarantee.promise
         guarantee = replace(
             self.guarantee, promise=promise.weakened() if self.fitted.are_approximate(nodes) else promise,
-            n_predicted=len(asked), remarks=remarks, unsupported=count_unsupported(fold),
+            n_predicted=len(asked), covariates=covariates, remarks=remarks, unsupported=count_unsupported(fold),
         )  # fmt: skip
         return Answer.of(data, fold, output, guarantee, {})
+
+    def _predict(self, data: NodeData, fold: Fold) -> tuple[Fold, Output]:
+        lacking = self._lacking(data, to_host(fold.nodes.values))
+        fold = self.response.weigh(data, replace(fold, unsupported={**fold.unsupported, **lacking}))
+        return fold, get_device("cpu").move(data.device.move(self.fitted).predict(data, fold))
 
     def _bind(self, table: Table, graph: Graph | None, groups: Any) -> NodeData:
         if graph is None:

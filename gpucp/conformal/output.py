@@ -69,3 +69,38 @@ class SplitOutput(Output):
 
     def p_values(self) -> Array:
         return self.calibration.p_values(self.tests, cast(ClassScores, self.view).of_class)
+
+
+@dataclass(frozen=True)
+class Either(Output):
+    """Two outputs for the same nodes and folds, on the host. `chosen` says which nodes take the first."""
+
+    chosen: Array
+    first: Output
+    second: Output
+    strata: Strata | None
+    replicates: Array | None
+
+    @classmethod
+    def of(cls, chosen: Array, first: Output, second: Output) -> Either:
+        return cls(chosen, first, second, first.strata, first.replicates)
+
+    def predictions(self) -> Array:
+        return self._pick(self.first.predictions(), self.second.predictions())
+
+    def limits(self, levels: Sequence[Fraction]) -> tuple[Array, Array, Array]:
+        lower, upper, infinite = map(self._pick, self.first.limits(levels), self.second.limits(levels))
+        return lower, upper, infinite
+
+    def likeliest(self) -> Array:
+        return self._pick(self.first.likeliest(), self.second.likeliest())
+
+    def conforming(self, levels: Sequence[Fraction]) -> tuple[Array, Array]:
+        conforming, unbounded = map(self._pick, self.first.conforming(levels), self.second.conforming(levels))
+        return conforming, unbounded
+
+    def p_values(self) -> Array:
+        return self._pick(self.first.p_values(), self.second.p_values())
+
+    def _pick(self, first: Array, second: Array) -> Array:
+        return np.where(self.chosen.reshape(-1, *[1] * (first.ndim - 1)), first, second)

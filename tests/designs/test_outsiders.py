@@ -81,7 +81,7 @@ def test_degrees_change_nothing_for_skipped_answers_and_a_roster_serves_them_too
 
 def test_a_profile_needs_no_degree_and_a_lower_one_widens_it():
     table = survey_table(*population())
-    fit = fitted(read(table), table.drop(columns="ill"))
+    fit = fitted(read(table), table, features=["age"])
     intervals = fit.predict_interval(X={"age": [0.0] * 6, "ties": [0, 0.01, 1, 50, None, -9]})
     assert intervals.upper[0] == intervals.upper[1] == np.inf > intervals.upper[2] > intervals.upper[3]
     assert intervals.upper[4] == intervals.upper[5] == fit.predict_interval(X={"age": [0.0]}).upper[0] < np.inf
@@ -89,15 +89,20 @@ def test_a_profile_needs_no_degree_and_a_lower_one_widens_it():
     assert "For 2 to predict, 'ties' is missing or impossible" in "\n".join(intervals.details)
 
 
-def test_the_degree_is_a_covariate_where_every_profile_has_one(tmp_path):
+def test_the_degree_is_a_covariate_for_each_profile_that_has_one(tmp_path):
     table = survey_table(*population())
     table = table.assign(income=table["ties"] + table["age"]).drop(columns="ill")
     fitted(read(table), table).save(tmp_path / "a.fit")
     fit = gpucp.load(tmp_path / "a.fit")
     assert fit.predict_interval(X={"age": [0, 1], "ties": [5, 30]}).prediction == pytest.approx([5, 31], abs=0.01)
-    blind = fit.predict_interval(X={"age": [0, 0], "ties": [5, None]})
-    assert blind.prediction[0] == blind.prediction[1]
-    assert blind.n_infinite == 0
+    mixed, blind = (fit.predict_interval(X=X) for X in ({"age": [0, 0], "ties": [5, None]}, {"age": [0]}))
+    assert mixed.prediction[0] == pytest.approx(5, abs=0.01)
+    assert mixed.upper[1] == blind.upper[0] < np.inf
+    table["popular"] = table.pop("income") > 8
+    fit = gpucp.ConformalClassifier(confidence_level=0.8, random_state=0).fit(read(table), table, "popular", ids="id")
+    mixed, blind = (fit.predict_set(X=X) for X in ({"age": [0, 0], "ties": [40, None]}, {"age": [0]}))
+    assert mixed.included[0].tolist() == [False, True]
+    assert mixed.p_values[1].tolist() == blind.p_values[0].tolist()
 
 
 def test_reported_degrees_are_repaired_and_counted():
