@@ -20,10 +20,12 @@ def implied_penalties(X, y, slopes):
 
 
 @pytest.mark.lanes
-def test_it_is_a_ridge_and_left_out_predictions_are_those_of_refits(device):
+@pytest.mark.parametrize("n_constant", [0, 8], ids=["one squad", "two squads"])
+def test_it_is_a_ridge_and_left_out_predictions_are_those_of_refits(device, n_constant):
     rng, total = np.random.default_rng(0), sum(LENGTHS)
     X = rng.normal(size=(total, 10)) * 10.0 ** np.arange(-4, 6) + np.arange(10)
     X[:, 9], X[:, 8] = 7, 2 * X[:, 0]
+    X = np.pad(X, [(0, 0), (0, n_constant)])
     Y = np.column_stack([1e4 * X[:, 0] + X[:, 4] / 2, X[:, 5] / 10]) + rng.normal(size=(total, 2)) / 2
     train = batch(device, LENGTHS, X)
     ridge = fit_ridge(train, device.asarray(Y))
