@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, Constants, Grid, to_host
+from gpucp.backend import Array, Constants, Grid, device_of, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.designs.data import NodeData
@@ -127,9 +127,18 @@ def resampled_means(units: Ragged, parents: Array | None, streams: Streams) -> A
     means: Array = device.xp.empty((len(units), width, RESAMPLES))
     device.launch(
         "designs/population.resample", Grid(len(units) * GROUPS, team=32), offsets=units.offsets, parents=parents,
-        sums=device.asarray(units.values), width=width, longest=int(units.sizes.max()), n_groups=GROUPS, means=means,
+        sums=device.asarray(units.values), width=width, longest=units.longest, n_groups=GROUPS, means=means,
         **streams.keys("bootstrap"),
     )  # fmt: skip
+    return means
+
+
+def _mean_of_known(values: Array) -> Array:
+    """`nanmean` over the last axis, which CuPy takes seconds to compile."""
+    xp = device_of(values).xp
+    known = ~xp.isnan(values)
+    with np.errstate(invalid="ignore"):
+        means: Array = xp.where(known, values, 0.0).sum(axis=-1) / known.astype(np.float64).sum(axis=-1)
     return means
 
 
@@ -141,7 +150,7 @@ def _bootstrap(inclusion: Inclusion, terms: Array, streams: Streams) -> tuple[Ar
         blocks = Ragged(xp.concatenate([starts.reshape(-1), units.offsets[-1:]]), terms)
         units = Ragged(xp.arange(len(units) + 1) * count, blocks.sums())
     means = resampled_means(units, inclusion.parents, streams)
-    spread = xp.sqrt(xp.nanmean((means - xp.nanmean(means, axis=2, keepdims=True)) ** 2, axis=2))
+    spread = xp.sqrt(_mean_of_known((means - _mean_of_known(means)[:, :, None]) ** 2))
     roots = units.sizes if inclusion.parents is None else units.with_values(inclusion.parents < 0).sums()
     return to_host(spread), to_host(roots)[:, None].astype(np.float64)
 

@@ -17,8 +17,6 @@ from gpucp.designs.promise import EXACT, Promise, Reach
 from gpucp.tables.ids import NodeIds
 
 ROLES = Constants("designs/folds.h")
-# The bins of eight squads fit in shared memory.
-LISTING_TEAM = 256
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ class Members(Batch):
         np.cumsum(counts, out=starts[1:])
         positions, nodes, waves = (device.xp.empty(len(roles), kind) for kind in (np.int64, np.int32, np.int32))
         device.launch(
-            "designs/folds.list_folds", Grid(len(members), team=min(members.grid().team, LISTING_TEAM)),
+            "designs/folds.list_folds", members.grid(),
             offsets=members.offsets, members=members.values,
             member_waves=device.asarray(self.waves, np.int32), roles=roles, starts=device.asarray(starts),
             positions=positions, nodes=nodes, waves=waves,

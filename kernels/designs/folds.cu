@@ -78,7 +78,7 @@ KERNEL(assign_roles, const i64* offsets, const i32* members, const u8* status, f
 // `starts` has a row for each role and a column for each replicate, and then the total.
 KERNEL(list_folds, const i64* offsets, const i32* members, const i32* member_waves, const u8* roles,
        const i64* starts, i64* positions, i32* nodes, i32* waves) {
-  SCRATCH(i64 *bins = take_radix_bins(fast), *shifts = fast.take<i64>(N_ROLES));
+  SCRATCH(i64 *bins = fast.take_per_squad<i64>(N_ROLES, 0), *shifts = fast.take<i64>(N_ROLES));
   for (i64 replicate : team.tasks()) {
     const Span span = segment(offsets, replicate);
     for (i64 role = 0, before = 0; role < N_ROLES && team.leader(); ++role) {
@@ -91,6 +91,6 @@ KERNEL(list_folds, const i64* offsets, const i32* members, const i32* member_wav
       const i64 place = rank + shifts[role_of(i)], position = span.begin + i;
       positions[place] = position, nodes[place] = members[position], waves[place] = member_waves[position];
     };
-    radix_pass(span.size(), role_of, list, bins);
+    radix_pass(span.size(), role_of, list, bins, N_ROLES);
   }
 }

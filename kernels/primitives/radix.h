@@ -47,21 +47,22 @@ template <class Digit, class Visit> DEVICE i64 in_steps(Span items, Digit digit,
 DEVICE i64* take_radix_bins(Arena& arena) { return arena.take_per_squad<i64>(RADIX_BINS, 0); }
 
 // Calls move(i, place) for each i < n, with places in order of digit(i) and then of i.
-// `bins` is from take_radix_bins.
-template <class Digit, class Move> DEVICE void radix_pass(i64 n, Digit digit, Move move, i64* bins) {
+// `bins` has `n_bins` for each squad, at most RADIX_BINS.
+template <class Digit, class Move>
+DEVICE void radix_pass(i64 n, Digit digit, Move move, i64* bins, int n_bins = RADIX_BINS) {
   const int squads = Team::n_squads();
   const i64 each = divide_up(n, squads);
   const Span slice = {smaller(Team::squad_index() * each, n), smaller((Team::squad_index() + 1) * each, n)};
-  i64* own = bins + Team::squad_index() * RADIX_BINS;
+  i64* own = bins + Team::squad_index() * n_bins;
 
-  Squad::fill(own, RADIX_BINS, 0LL);
+  Squad::fill(own, n_bins, 0LL);
   const i64 first_single = in_steps(slice, digit, [&](i64, const u32* digits) {
     for (int k = 0; k < STEP; ++k) ++own[digits[k]];
   });
   for (i64 i : Squad::range(first_single, slice.end)) count_one(&own[digit(i)]);
   Team::sync();
-  auto bin = [&](i64 index) -> i64& { return bins[index % squads * RADIX_BINS + index / squads]; };
-  Team::prefix_sums<i64>(squads * RADIX_BINS, bin, [&](i64 index, i64 before) { bin(index) = before; });
+  auto bin = [&](i64 index) -> i64& { return bins[index % squads * n_bins + index / squads]; };
+  Team::prefix_sums<i64>(squads * n_bins, bin, [&](i64 index, i64 before) { bin(index) = before; });
 
   in_steps(slice, digit, [&](i64 first, const u32* digits) {
     i64 places[STEP];

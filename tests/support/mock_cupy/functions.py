@@ -81,7 +81,7 @@ SIGNATURES = {
 SYNCHRONISING = {"flatnonzero", "nonzero", "repeat", "unique"}
 # CuPy compiles two CUB kernels for each of these on Booleans, which takes seconds on a cold machine.
 SLOW_ON_BOOLEANS = {"sum", "mean", "max", "min", "argmax", "argmin"}
-ALWAYS_SLOW = {"all", "any", "count_nonzero", "array_equal", "allclose", "bincount"}
+ALWAYS_SLOW = {"all", "any", "count_nonzero", "array_equal", "allclose", "bincount", "nanmean", "nanmax", "nanmin"}
 POISONED_BYTES = 2**22
 
 
