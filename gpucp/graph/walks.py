@@ -14,7 +14,10 @@ from gpucp.graph.graph import Graph, check_graph
 KERNEL = Constants("graph/walks.cu")
 WALKERS = KERNEL.WALKERS
 # A CPU's group has enough walkers for their cache misses to overlap, and no more, so that it stays in the first cache.
-SMALL_GRAPH_BYTES, SMALL_GRAPH_GROUP, CPU_GROUP = 2**23, 32, 64
+SMALL_GRAPH_GROUP, CPU_GROUP = 20, 64
+# A small graph has fewer nodes and arcs than this, and stays in the cache even with its arcs linked.
+SMALL_GRAPH = 2 ** (KERNEL.LINK_BITS - 1)
+STEPS_PER_LINK = 4
 CACHED_ROWS_BYTES = 2**21
 # Keeps a task short, so that Ctrl-C stops a long walk.
 STEPS_PER_LAUNCH = 2**16
@@ -36,10 +39,11 @@ def walk(
     visits: Array = device.xp.empty((*starts.shape, length), np.int32)
     positions, previous = starts.copy(), device.xp.full(starts.shape, -1, np.int32)
     grid = Grid(divide_up(starts.size, _group_size(graph)), team=WALKERS)
+    links = _links(graph, step, starts.size * (burn_in + length))
     for first_step in range(0, burn_in + length, STEPS_PER_LAUNCH):
         device.launch(
             "graph/walks.advance", grid,
-            indptr=graph.indptr, indices=graph.indices, rows_miss=graph.indptr.nbytes > CACHED_ROWS_BYTES,
+            indptr=graph.indptr, indices=graph.indices, links=links, rows_miss=graph.indptr.nbytes > CACHED_ROWS_BYTES,
             n_walkers=starts.size, chains=starts.shape[1],
             first_step=first_step, end_step=min(first_step + STEPS_PER_LAUNCH, burn_in + length),
             burn_in=burn_in, length=length, kind=step, replicate_stride=not same_draws,
@@ -51,7 +55,24 @@ def walk(
 def _group_size(graph: Graph) -> int:
     if graph.device.name != "cpu":
         return int(WALKERS)
-    return SMALL_GRAPH_GROUP if graph.indices.nbytes <= SMALL_GRAPH_BYTES else CPU_GROUP
+    return SMALL_GRAPH_GROUP if _is_small(graph) else CPU_GROUP
+
+
+def _is_small(graph: Graph) -> bool:
+    return bool(max(len(graph.indptr), len(graph.indices)) < SMALL_GRAPH)
+
+
+def _links(graph: Graph, step: int, n_steps: int) -> Array | None:
+    """Arcs that hold their end's row, where the steps repay making them."""
+    device, n_arcs = graph.device, len(graph.indices)
+    if step != KERNEL.SIMPLE or not _is_small(graph) or n_steps < STEPS_PER_LINK * n_arcs:
+        return None
+    links: Array = device.xp.empty(n_arcs, np.uint64)
+    device.launch(
+        "graph/walks.link_arcs", Grid(items=n_arcs),
+        indptr=graph.indptr, indices=graph.indices, n_arcs=n_arcs, links=links,
+    )  # fmt: skip
+    return links
 
 
 def random_walks(graph: Graph, starts: Any, length: int, random_state: int | None = None) -> Array:

@@ -62,6 +62,19 @@ def test_burn_in_and_launches_cut_one_and_the_same_walk(device, monkeypatch, ste
     np.testing.assert_array_equal(walk(graph, starts, 55, burn_in=45, step=step), whole[:, :, 45:])
 
 
+@pytest.mark.lanes
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("walkers", [1, 17, 70])
+def test_small_and_large_graphs_are_walked_alike(device, monkeypatch, step, walkers):
+    graph = Graph.from_edges(*np.random.default_rng(0).integers(30, size=(2, 33)), nodes=range(33))
+    starts = np.arange(walkers)[:, None] % 33
+    monkeypatch.setattr(walks, "STEPS_PER_LINK", 0)
+    small = walk(graph, starts, 40, step=step)
+    monkeypatch.setattr(walks, "SMALL_GRAPH", 0)
+    monkeypatch.setattr(walks, "CACHED_ROWS_BYTES", 0)
+    np.testing.assert_array_equal(walk(graph, starts, 40, step=step), small)
+
+
 def test_threads_and_chunks_leave_no_trace(use_threads):
     graph, starts = random_graph(50, 400), np.zeros((90, 3))
     use_threads(1)
