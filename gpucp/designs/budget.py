@@ -83,7 +83,8 @@ def buy_labels(nodes: Ragged, data: NodeData, labels: int, streams: Streams) -> 
     known = nodes.positions(data.status.take(nodes.values) == int(Status.LABELLED))
     segments = known.segments()
     keys = keyed_uniforms(known.gather(nodes.values), streams, "labels")
-    order = xp.lexsort(xp.stack([keys, segments.astype(np.float64)]))
+    order = xp.argsort(keys)
+    order = order.take(xp.argsort(segments.take(order), kind="stable"))
     chosen = xp.zeros(len(order), bool)
     chosen[order] = xp.arange(len(order)) - known.offsets.take(segments) < labels
     return known.where(chosen)

@@ -60,7 +60,9 @@ class Mixing:
     def of_log(cls, chains: Ragged, total: float, doubt: str | None) -> Mixing:
         xp = chains.device.xp
         burn_in = min(FEWEST_STEPS, _most_burn_in(to_host(chains.sizes)))
-        condition = ", provided that the crawl can reach every part of the population"
+        condition = (
+            ", provided that the crawl has passed freely among all parts of the population, which its log cannot show"
+        )
         return cls(burn_in, total, xp.zeros(1), {doubt: xp.ones(1, bool)} if doubt else {}, condition)
 
 

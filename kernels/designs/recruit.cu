@@ -17,16 +17,18 @@ struct Survey {
   Stream accepting;
   f64 acceptance;
 
-  DEVICE void enrol(i32 node, i64 recruiter) {
+  // There must be room for one more. Writing it either way saves a branch that no CPU can predict.
+  DEVICE void enrol(i32 node, i64 recruiter, i32 wave, bool joins) {
     nodes[count] = node;
     recruiters[count] = i32(recruiter);
-    waves[count++] = recruiter < 0 ? 0 : waves[recruiter] + 1;
+    waves[count] = wave;
+    count += joins;
   }
   // Whether that spent a coupon. Whoever refuses is not asked again.
-  DEVICE bool offer(i32 node, i64 recruiter) {
-    if (!asked.insert(node)) return false;
-    if (acceptance >= 1 || accepting.uniform(node) < acceptance) enrol(node, recruiter);
-    return true;
+  DEVICE bool offer(i32 node, i64 recruiter, i32 wave) {
+    const bool is_new = asked.insert(node);
+    enrol(node, recruiter, wave, is_new & (acceptance >= 1 || accepting.uniform(node) < acceptance));
+    return is_new;
   }
 };
 
@@ -34,27 +36,28 @@ struct Recruiter {
   const i32* row;
   u64 first_draw;
   i64 degree;
+  // The first draws: where they are in the row, and then whom they meet.
   i32 ahead[DRAWS_AHEAD];
 
-  DEVICE const i32* arc(Stream stream, i64 draw) const { return row + stream.below(first_draw + draw, degree); }
+  DEVICE i64 arc(Stream stream, i64 draw) const { return stream.below(first_draw + draw, degree); }
 };
 
 DEVICE void hand_out(Survey& survey, const Recruiter& recruiter, i64 place, i64 coupons, i64 n_ahead, Stream stream,
                      i32* eligible) {
-  i64 draw = 0;
-  for (int misses = 0; misses < MOST_MISSES; ++draw) {
-    if (!coupons || survey.count == survey.size) return;
-    if (survey.offer(draw < n_ahead ? recruiter.ahead[draw] : *recruiter.arc(stream, draw), place)) --coupons;
-    else ++misses;
-  }
+  const i32 wave = survey.waves[place] + 1;
+  i64 draw = 0, spent = 0;
+  for (; draw < n_ahead && survey.count < survey.size; ++draw) spent += survey.offer(recruiter.ahead[draw], place, wave);
+  for (; spent < coupons && survey.count < survey.size && draw - spent < MOST_MISSES; ++draw)
+    spent += survey.offer(recruiter.row[recruiter.arc(stream, draw)], place, wave);
+  if (spent == coupons || survey.count == survey.size) return;
   i64 left = 0;
   for (i64 i = 0; i < recruiter.degree; ++i) {
     eligible[left] = recruiter.row[i];
     left += !survey.asked.has(recruiter.row[i]);
   }
-  for (; coupons && left && survey.count < survey.size; --coupons) {
+  for (; spent < coupons && left && survey.count < survey.size; ++spent) {
     i32& chosen = eligible[stream.below(recruiter.first_draw + draw++, left)];
-    survey.offer(chosen, place);
+    survey.offer(chosen, place, wave);
     chosen = eligible[--left];
   }
 }
@@ -76,7 +79,7 @@ KERNEL(recruit, const i64* indptr, const i32* indices, i64 n_nodes, i64 max_degr
     for (i64 draw = 0; team.leader() && survey.count < n_seeds; ++draw) {
       const i64 point = stream.part(SEEDING).below(draw, total);
       const i32 node = candidates[total == n_candidates ? point : segment_of(shares, n_candidates, point)];
-      if (asked.insert(node)) survey.enrol(node, -1);
+      survey.enrol(node, -1, 0, asked.insert(node));
     }
     for (i64 head = 0, count; (count = team.broadcast(survey.count)) > head && count < size;) {
       // No more recruiters than can be needed if all their coupons come back.
@@ -85,10 +88,12 @@ KERNEL(recruit, const i64* indptr, const i32* indices, i64 n_nodes, i64 max_degr
       for (i64 i : team.range(n)) {
         const Span row = segment(indptr, survey.nodes[head + i]);
         queue[i] = {indices + row.begin, u64(head + i) << 32, row.size(), {}};
-        for (i64 draw = 0; draw < n_ahead; ++draw) prefetch(queue[i].arc(choosing, draw));
+        for (i64 draw = 0; draw < n_ahead; ++draw)
+          prefetch(queue[i].row + (queue[i].ahead[draw] = i32(queue[i].arc(choosing, draw))));
       }
       for (i64 i : team.range(n))
-        for (i64 draw = 0; draw < n_ahead && queue[i].degree; ++draw) queue[i].ahead[draw] = *queue[i].arc(choosing, draw);
+        for (i64 draw = 0; draw < n_ahead && queue[i].degree; ++draw)
+          queue[i].ahead[draw] = queue[i].row[queue[i].ahead[draw]];
       team.sync();
       for (i64 i = 0; team.leader() && i < n; ++i)
         if (queue[i].degree) hand_out(survey, queue[i], head + i, coupons, n_ahead, choosing, eligible);
