@@ -21,6 +21,7 @@ Kind = TypeVar("Kind", bound=type)
 
 KINDS: dict[str, type] = {}
 COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
+SPANS = ("interval", "period")
 EXACT_NUMBERS: dict[str, type] = {"fraction": Fraction, "decimal": Decimal}
 
 
@@ -104,8 +105,17 @@ class _Flattener:
             return "sparse", value.data, value.indices, value.indptr, value.shape
         if library == "pandas" and hasattr(value, "iloc"):
             labels = value.name if value.ndim == 1 else list(value.columns)
-            return "pandas", value.to_numpy(na_value=np.nan), labels, value.index.to_numpy(), value.index.name
+            values = value.astype(str).where(value.notna()) if _holds_spans(value) else value
+            return "pandas", values.to_numpy(na_value=np.nan), labels, value.index.to_numpy(), value.index.name
+        if library in ("polars", "pyarrow") and hasattr(value, "null_count") and not hasattr(value, "columns"):
+            return "list", *(value.to_list() if library == "polars" else value.to_pylist())
         return None
+
+
+def _holds_spans(values: Any) -> bool:
+    """Intervals, as from `pandas.cut`, or periods."""
+    kind: Any = getattr(values, "dtype", None)
+    return str(kind.categories.dtype if hasattr(kind, "categories") else kind).startswith(SPANS)
 
 
 def attributes(value: Any) -> dict[str, Any]:

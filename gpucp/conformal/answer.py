@@ -12,6 +12,7 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported
+from gpucp.conformal.landmarks import Landmarks
 from gpucp.conformal.output import Either, Output
 from gpucp.conformal.pipeline import FittedPipeline
 from gpucp.conformal.response import Response
@@ -77,13 +78,20 @@ class NewNodes:
     classes: Array | None
     # The fit that also has the reported degree as a covariate, for the nodes that have one.
     with_degrees: NewNodes | None = None
+    # None where it does not matter which node a row is.
+    landmarks: Landmarks | None = None
 
     def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
-        data = self._bind(table := Table.of(X, None, ids), graph, groups)
+        table, graph = Table.of(X, None, ids), None if graph is None else check_graph(graph)
+        if not len(table.node_ids()):
+            raise InputError("there is nobody to predict: the table of new nodes has no rows")
+        if self.landmarks:
+            self.landmarks.check(table, graph)
+        data = self._bind(table, graph, groups)
         device, asked = data.device, data.table.in_row_order()
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
-            raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside) or 'the table has no rows'}")
+            raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside)}")
         (fold, output), covariates = self._predict(data, fold), self.guarantee.covariates
         if self.with_degrees and graph is None and (known := ~np.isnan(to_host(data.columns["degree"])[asked])).any():
             other = self.with_degrees._bind(table, graph, groups)
@@ -106,7 +114,7 @@ class NewNodes:
         if graph is None:
             node_ids, device = table.node_ids(), get_device()
         else:
-            graph = check_graph(graph).with_nodes(table.node_ids().values)
+            graph = graph.with_nodes(table.node_ids().values)
             node_ids, device = graph.node_ids, graph.device
         data = replace(NodeData.bind(table.join(node_ids, self.encoder), device, graph), classes=self.classes)
         return self.fitted.groups.prepare_new(self.model.prepare_new(self.reach.complete(data)), groups)

@@ -70,7 +70,12 @@ def differ_in_target(data: NodeData, some: Array, others: Array) -> bool:
     if not len(some) or not len(others):
         return False
     nodes, is_first = _side_by_side(some, others)
-    return bool(_distances(data.target[nodes, None], is_first)[0][0] > _beyond(FALSE_ALARMS / 4))
+    return differ_in(data.target[nodes, None], is_first)
+
+
+def differ_in(rows: Array, is_first: Array) -> bool:
+    """Whether two kinds of row differ in any column."""
+    return bool(_distances(rows, is_first)[0].max() > _beyond(FALSE_ALARMS / 4 / rows.shape[1]))
 
 
 def _side_by_side(some: Array, others: Array) -> tuple[Array, Array]:

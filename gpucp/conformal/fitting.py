@@ -12,6 +12,7 @@ from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported, left_out_remarks
+from gpucp.conformal.landmarks import Landmarks
 from gpucp.conformal.pipeline import Pipeline
 from gpucp.conformal.response import model_response
 from gpucp.conformal.rotation import together
@@ -81,7 +82,11 @@ def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -
     encoder = encoder if trains else replace(encoder, columns=[])
     kept = host.move(fitted.for_new_nodes(data))
     guarantee, complete = replace(guarantee, promise=promise, remarks=remarks), _complete_columns(data, calibration)
-    return answer, NewNodes(kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes)
+    reads_ids = reach.reads_ids or leans_on_others or pipeline.enrichment.graph is not False or response.odds
+    landmarks = Landmarks.of(data) if reads_ids and data.ties is not None and data.ties.n_edges else None
+    return answer, NewNodes(
+        kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes, landmarks=landmarks
+    )
 
 
 def _left_out(data: NodeData, reasons: Mapping[str, Array], test: Array) -> dict[str, Array]:

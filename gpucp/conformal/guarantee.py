@@ -50,8 +50,7 @@ class Guarantee:
 
     def shortage(self, levels: Sequence[float]) -> str:
         """Why an interval is infinite where the design gave no reason."""
-        groups = self._within([unit for unit in self.within if unit == "group"])
-        needed = f"at least {fewest_for(Fraction(str(max(levels)))):,} calibration nodes{groups}"
+        needed = f"at least {fewest_for(Fraction(str(max(levels)))):,} calibration nodes{self._within(self.within)}"
         return f"that takes {self.promise.remedy or needed}"
 
     def facts(self) -> list[str]:

@@ -235,8 +235,10 @@ class FittedPipeline:
         return len(self.parts) == self.groups.count == (self.strata.count if self.strata else 1) == 1
 
     def notes(self) -> list[str]:
-        """What a batch of one chose. Folds can choose differently."""
-        return list(dict.fromkeys(line for part in self.parts for line in part.features.notes() + part.scorer.notes()))
+        """What a batch of one chose."""
+        lines = self.parts[0].features.notes() + self.parts[0].scorer.notes()
+        which = "Each fold has a model of its own, and what follows is of the first."
+        return [which] * (len(self.parts) > 1 and bool(lines)) + lines
 
     def are_approximate(self, ids: Array) -> bool:
         return self.parts[0].features.are_approximate(ids)

@@ -97,6 +97,7 @@ class Response:
         return replace(
             promise.weakened(),
             condition=f"{condition}, provided that what is known of the unlabelled nodes explains why they are so",
+            remedy=promise.remedy or "more labelled nodes like them",
         )
 
     def weigh(self, data: NodeData, fold: Fold, calibrates: bool = False) -> Fold:

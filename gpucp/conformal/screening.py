@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gpucp.backend import Array
+from gpucp.backend import Array, to_host
+from gpucp.conformal.arithmetic import Identity, identities
+from gpucp.conformal.differences import differ_in, mid_ranks
 from gpucp.designs.data import NodeData
 from gpucp.errors import name_some
 
 FROM_TARGET = "made from the target"
+WITH_TARGET = "a formula of the target and each other that fails for the unlabelled nodes"
 FOR_LABELLED = "known mostly for labelled nodes"
 # Fewer labels than this can follow a covariate by chance.
 FEWEST_TO_TELL = 30
@@ -24,6 +27,8 @@ CLEAR_DIFFERENCE = 4.5
 NEARLY_ALL = 0.95
 # A column with more values than this that is constant for the unlabelled nodes has been filled in.
 FEW_VALUES = 10
+# Formulas are sought among so many columns, on so many labelled nodes.
+FORMULA_COLUMNS, FORMULA_NODES = 200, 500
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,42 @@ def screen(data: NodeData, labelled: Array, unlabelled: Array) -> Screening:
     honest = filled & ~made & some("overlaps")
     reasons = np.where(made, FROM_TARGET, FOR_LABELLED)
     left_out = {encoder.columns[i]: str(reasons[i]) for i in np.flatnonzero(made | filled).tolist()}
+    for column in _in_formulas(data, labelled, unlabelled, (made | filled)[encoder.origins]):
+        left_out[encoder.columns[encoder.origins[column]]] = WITH_TARGET
     return Screening(left_out, frozenset(encoder.columns[i] for i in np.flatnonzero(honest).tolist()))
+
+
+def _in_formulas(data: NodeData, labelled: Array, unlabelled: Array, left_out: Array) -> list[int]:
+    """Pairs that give the labelled nodes' target exactly, and not the others'. Either could be the one made from it."""
+    if len(labelled) < FEWEST_TO_TELL or not len(unlabelled) or data.n_classes or data.covariates.is_sparse:
+        return []
+    labelled = labelled[:: len(labelled) // FORMULA_NODES + 1]
+    nodes, y = np.concatenate([labelled, unlabelled]), data.target[labelled]
+    n_values = 1 + (np.diff(np.sort(data.covariates.numbers[labelled], axis=0), axis=0) > 0).sum(axis=0)
+    if len(columns := np.flatnonzero(~left_out & (n_values > 2))[:FORMULA_COLUMNS]) < 2:
+        return []
+    rows, tried, found = data.covariates.numbers[np.ix_(nodes, columns)], np.arange(len(y)), set[int]()
+    # A column with a gap cannot be tried, nor the logarithm of one with a zero.
+    for awkward in (y == 0, np.isnan(rows).any(axis=1)):
+        tried = rest if len(rest := tried[~awkward[tried]]) >= FEWEST_TO_TELL else tried
+    degrees = [to_host(data.degrees)[nodes]] if data.has_degrees else []
+    for identity in identities(rows, tried, y[tried]):
+        if not found.issuperset(identity.columns) and _fails(identity, len(labelled), rows, degrees):
+            found.update(identity.columns)
+    return [int(columns[i]) for i in sorted(found)]
+
+
+def _fails(identity: Identity, n_labelled: int, rows: Array, degrees: list[Array]) -> bool:
+    """Whether the target that it implies for the unlabelled nodes is unlike the labelled nodes' target."""
+    known, unknown = np.split(identity.implied, [n_labelled])
+    finite = known[np.isfinite(known)]
+    if ((unknown >= finite.min()) & (unknown <= finite.max())).mean() < len(finite) / len(known) / 2:
+        return True
+    implied, *others = (
+        mid_ranks(each, np.sort(each)) for each in (identity.implied, *rows[:, identity.columns].T, *degrees)
+    )
+    signals = np.column_stack([implied, *(implied * other for other in others)])
+    return differ_in(signals, np.arange(len(rows)) < n_labelled)
 
 
 def _signs(y: Array, known: Array, unknown: Array) -> dict[str, Array]:

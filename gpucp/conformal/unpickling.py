@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 import re
+from enum import EnumType
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,11 @@ class Unpickler(pickle.Unpickler):
         # A dotted name, or one that a module has imported, could lead anywhere.
         if "." not in name and (SKLEARN.fullmatch(module) or OTHERS.fullmatch(module)):
             found = super().find_class(module, name)
-            if isinstance(found, np.ufunc) or any(found is kind for kind in KINDS.values()) or _is_sklearns(found):
+            if (
+                isinstance(found, np.ufunc | EnumType)
+                or any(found is kind for kind in KINDS.values())
+                or _is_sklearns(found)
+            ):
                 return found
         raise InputError(
             f"it holds {module}.{name}, and loading that can run any code: pass trust=True if you trust the file",

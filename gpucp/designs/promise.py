@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
@@ -32,6 +33,8 @@ class Reach(ABC):
     """What a fit keeps of its design, in order to judge nodes that it meets later. A stored dataclass."""
 
     promise: Promise
+    # Whether it matters which node a row is.
+    reads_ids: ClassVar[bool] = True
 
     def remarks(self, data: NodeData) -> list[str]:
         """What was assumed about the new nodes, a line each."""

@@ -115,5 +115,7 @@ class OfEveryone(Labelled):
 class Anyone(Reach):
     promise: Promise
 
+    reads_ids = False
+
     def admit(self, data: NodeData, nodes: Ragged) -> Fold:
         return Fold(nodes, waves=data.device.xp.zeros(len(nodes.values), np.int32))

@@ -173,9 +173,14 @@ def as_column(values: Any, what: str) -> Column:
         values = values.to_arrow()
     elif hasattr(values, "isna") and not isinstance(values.dtype, np.dtype):
         try:
-            values = pa.Array.from_pandas(values)
+            converted = pa.Array.from_pandas(values)
         except pa.ArrowException:  # sparse, or categories of mixed kinds
             values = values.astype(object)
+        else:
+            # Intervals, as from `pandas.cut`, and periods are categories under their own spelling.
+            if isinstance(getattr(converted.type, "value_type", converted.type), pa.ExtensionType):
+                return arrow.from_values(flat_values(values.astype(object), what)).dictionary_encode()
+            values = converted
     if not isinstance(values, pa.Array | pa.ChunkedArray):
         return arrow.from_values(flat_values(values, what))
     if pa.types.is_dictionary(values.type):

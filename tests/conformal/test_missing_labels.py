@@ -161,10 +161,33 @@ def test_a_leak_is_found_with_few_unlabelled_nodes(leak, n_unlabelled):
     assert gpucp.ConformalRegressor().fit(everyone(300), table, "y").feature_names_in_ == ["x"]
 
 
+FORMULAS = {
+    "sum": lambda y, x: y.fillna(0) + x,
+    "ratio": lambda y, x: y.fillna(1) / x,
+    "logarithms": lambda y, x: np.log1p(y.fillna(0)) - np.log(x),
+    "filled by group": lambda y, x: (y / x).fillna((y / x).groupby(x.index % 7).transform("median")),
+    "filled from above": lambda y, x: (y / x).ffill().bfill(),
+}
+
+
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_a_formula_of_the_target_and_another_covariate_is_left_out(formula):
+    _, graph, X, y = network(900)
+    y[::50] = 0
+    table = pd.DataFrame({"x": X[:, 0], "days": np.exp(X[:, 1]), "y": hide(y)}).rename_axis("id")
+    table["leak"] = FORMULAS[formula](table["y"], table["days"])
+    fit = gpucp.ConformalRegressor(random_state=0).fit(gpucp.Uniform().sample(graph), table, "y")
+    intervals = fit.predict_interval()
+    assert fit.feature_names_in_ == ["x"]
+    assert "'days', 'leak'" in intervals.caveats[0]
+    assert intervals.evaluate(y[intervals.nodes]).coverage > 0.82
+
+
 def test_strong_honest_covariates_stay():
     rng = np.random.default_rng(0)
     X = np.c_[rng.normal(size=400), rng.random(400) < 0.5, rng.random(400) < 0.02]
-    for y in (X[:, 0] + 0.01 * rng.normal(size=400), 20 * X[:, 1] + rng.normal(size=400)):
+    X = np.c_[X, rng.normal(size=400)]
+    for y in (X[:, 0] + 0.01 * rng.normal(size=400), 20 * X[:, 1] + rng.normal(size=400), X[:, 0] + 2 * X[:, 3]):
         intervals = gpucp.ConformalRegressor().fit(everyone(400), X, hide(y)).predict_interval()
         assert not intervals.caveats
         assert "at least 90%" in intervals.guarantee

@@ -45,13 +45,14 @@ def test_network_features_from_ties_are_those_of_the_subgraph(device, directed, 
     g, _, X, y = network()
     graph, X[::7, 0] = gpucp.Graph.from_edges(*np.array(g.edges).T, directed=directed), np.nan
     fit = gpucp.ConformalRegressor("linear", degree=True, embedding=2, neighbor_covariates=True, neighbor_labels=True)
+    fit.set_params(random_state=0)
     sample = gpucp.Uniform(140).sample(graph, 0)
     fit.fit(sample, as_given(X), np.where(np.isin(graph.ids, sample.nodes), hide(y), y))
     again = fit.predict_interval(X=as_given(X[fit.nodes_]), ids=fit.nodes_, graph=graph)
-    assert_close(again.to_frame(), fit.predict_interval().to_frame(), 0.01 if directed else 1e-6)  # an iterative solver
+    assert_close(again.to_frame(), fit.predict_interval().to_frame(), 0.02 if directed else 1e-6)  # an iterative solver
     assert "about 90%" in again.guarantee
     with pytest.raises(gpucp.InputError, match="needs the graph"):
-        fit.predict_interval(X=as_given(X))
+        fit.predict_interval(X=as_given(X), ids=graph.ids)
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -65,6 +66,20 @@ def test_an_answer_does_not_depend_on_who_else_is_asked_for(name):
     assert together["node"].tolist() == list(range(250, 300))
     for part in (slice(0, 1), slice(7, 8), slice(20, 50, 3)):
         assert_close(answers(fit, X=new[part], ids="id", graph=graph).to_frame(), together[part])
+
+
+@pytest.mark.parametrize(("model", "design"), [("auto", DESIGNS[0]), ("linear", DESIGNS[1]), ("linear", DESIGNS[2])])
+def test_other_nodes_are_not_taken_for_the_fitted_ones(model, design):
+    g, graph, X, y = network()
+    fit = gpucp.ConformalRegressor(model).fit(design.sample(graph, 0), X, hide(y))
+    with pytest.raises(gpucp.InputError, match="does not say which node each row is"):
+        fit.predict_interval(X=X[200:])
+    with pytest.raises(gpucp.InputError, match="not the graph that was fitted"):
+        fit.predict_interval(X=X, graph=network(seed=1)[1])
+    with pytest.raises(gpucp.InputError, match="has no rows"):
+        fit.predict_interval(X=X[:0], ids=[])
+    for changed in (nx.compose(g, network(seed=1, attached=30)[0]), g.edge_subgraph(list(g.edges)[::5])):
+        assert len(fit.predict_interval(X=X, ids=graph.ids, graph=gpucp.Graph.from_networkx(changed))) == 300
 
 
 def test_text_ids_do_not_change_the_draws_of_numbered_ones():

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -179,3 +182,25 @@ def test_scikit_learns_own_estimators_need_no_trust(last, tmp_path):
     assert same(
         gpucp.load(tmp_path / "fit").predict_interval(X=table, ids="id"), fit.predict_interval(X=table, ids="id")
     )
+
+
+def test_a_search_over_a_built_in_model_needs_no_trust(tmp_path):
+    _, graph, X, y = network()
+    fit = gpucp.ConformalRegressor(GridSearchCV(gpucp.Linear(), {"alpha": [0, 1]}, cv=2))
+    fit.fit(gpucp.Uniform().sample(graph), X, y).save(tmp_path / "fit")
+    assert same(gpucp.load(tmp_path / "fit").predict_interval(X=X), fit.predict_interval(X=X))
+
+
+@pytest.mark.parametrize(
+    "given", [lambda x: pd.qcut(pd.Series(x).rename_axis("id"), 3), lambda x: pl.Series(x > 0), pa.array]
+)
+def test_groups_and_covariates_as_libraries_make_them(given, tmp_path):
+    _, graph, X, y = network()
+    column = given(X[:, 0] > 0 if given is pa.array else X[:, 0])
+    table = pd.DataFrame({"band": pd.cut(X[:, 1], 3), "year": pd.period_range("2020", periods=300).asfreq("M")})
+    table = table.rename_axis("id")
+    fit = gpucp.ConformalRegressor(groups=column).fit(gpucp.Uniform().sample(graph), table, hide(y))
+    fit.save(tmp_path / "fit")
+    assert same(gpucp.load(tmp_path / "fit").predict_interval(), fit.predict_interval())
+    assert "in each group" in fit.predict_interval().guarantee
+    assert [name[:5] for name in fit.feature_names_in_] == ["band="] * 3 + ["year="] * 10
