@@ -80,7 +80,7 @@ def _fit(options: Namespace) -> tuple[Any, dict[str, Any]]:
     if roster is not None and options.features is None:
         table = _with_columns_of(roster, table, options)
     estimator.fit(drawn, table, options.target, ids=options.id, features=options.features)
-    _note(*_dropped(drawn.graph))
+    _note(*_dropped(drawn.graph), *_headcount(drawn), *(() if roster is None else drawn.notes))
     if options.save is not None:
         estimator.save(options.save)
         _note(f"Saved the fit to {options.save}.")
@@ -123,7 +123,7 @@ def estimate(options: Namespace) -> None:
         _print_json((rows[0] if found.classes is None else {}) | said | {"rows": rows})
     else:
         print(found)
-    _note(*_dropped(drawn.graph), *found.facts)
+    _note(*_dropped(drawn.graph), *_headcount(drawn), *found.facts)
     if options.report is not None:
         found.report(options.report, f"Population estimate of {options.target} from {_file_names(options)}")
         _note(f"Wrote {options.report}.")
@@ -151,7 +151,7 @@ def study(options: Namespace) -> None:
             labels=options.labels, estimate=options.estimate, checkpoint=checkpoint,
             test_size=options.test_size, ids=options.id, features=options.features, client=client,
         )  # fmt: skip
-    _note(*[f"{source.headcount()}.", *source.notes] if options.survey else _dropped(source))
+    _note(*[*_headcount(source), *source.notes] if options.survey else _dropped(source))
     _show_study(options, result, f"Coverage of {options.target} in {_file_names(options)}")
 
 
@@ -216,6 +216,10 @@ def doctor(options: Namespace) -> None:
 
 def _file_names(options: Namespace) -> str:
     return " and ".join(dict.fromkeys(map(os.path.basename, inputs.input_files(options))))
+
+
+def _headcount(drawn: Any) -> list[str]:
+    return [f"{drawn.headcount()}."] if hasattr(drawn, "headcount") else []
 
 
 def _dropped(graph: gpucp.Graph | None) -> list[str]:

@@ -149,7 +149,9 @@ def _draw_coverage(ax: Any, rows: Sequence[Row], y: Array) -> None:
 
 
 def _draw_widths(ax: Any, rows: Sequence[Row], y: Array) -> None:
-    widths = _column(rows, "median_width")
+    # The median size of a set is the same whole number for almost any design.
+    of_sets = all("mean_set_size" in row for row in rows)
+    widths = _column(rows, "mean_set_size" if of_sets else "median_width")
     finite = np.isfinite(widths)
     ax.plot(widths[finite], y[finite], "o", color="C0", markersize=5, clip_on=False)
     least, most = (widths[finite].min(), widths[finite].max()) if finite.any() else (0, 0)
@@ -172,7 +174,7 @@ def _draw_widths(ax: Any, rows: Sequence[Row], y: Array) -> None:
         else:
             ax.plot(1, place, ">", color=MISSED, transform=edge, clip_on=False)
             ax.annotate("infinite", (1, place), (-7, 0), xycoords=edge, ha="right", color=MISSED, **words)
-    ax.set_xlabel(f"median {measure_name(rows)}" + " (log scale)" * bool(is_log))
+    ax.set_xlabel(f"{'mean' if of_sets else 'median'} {measure_name(rows)}" + " (log scale)" * bool(is_log))
 
 
 def _draw_bands(ax: Any, rows: Sequence[Row], column: str) -> None:

@@ -14,14 +14,12 @@ from gpucp.plots.tables import LABELS, Row
 MISS_SES = 3
 # Rows that serve within this of the largest share are told apart by their widths.
 SERVES_ALIKE = 0.05
+CLOSE_SES = 2
 
 
 def choose(rows: Sequence[Row]) -> Row | None:
     """Of the rows at the first level that keep it and serve about the most nodes, the narrowest."""
-    kept = [row for row in _compared(rows) if not row["misses_level"] and row["served_share"] > 0]
-    most = max((row["served_share"] for row in kept), default=0)
-    serving = [row for row in kept if row["served_share"] >= most - SERVES_ALIKE]
-    return min(serving, key=lambda row: (_size(row), -row["served_share"]), default=None)
+    return min(_serving(rows), key=lambda row: (_size(row), -row["served_share"]), default=None)
 
 
 def verdicts(rows: Sequence[Row], labels: int | None) -> list[str]:
@@ -45,7 +43,19 @@ def verdicts(rows: Sequence[Row], labels: int | None) -> list[str]:
     measure = "mean set size" if "mean_set_size" in best else "median width"
     narrowest = f", with the smallest {measure}, {format_cell(_size(best))}, of those that serve about as many"
     served = f"it keeps its level and serves {best['served_share']:.0%} of the nodes that are left"
-    return [*lines, f"Choose {_name(best, rows)}: {served}{narrowest * bool(np.isfinite(_size(best)))}."]
+    close = [
+        _name(row, rows)
+        for row in _serving(rows)
+        if row is not best and _size(row) <= _size(best) + CLOSE_SES * np.hypot(row["width_se"], best["width_se"])
+    ]
+    doubt = f" Too close to tell from it in so few replicates: {'; '.join(close)}." * bool(close)
+    return [*lines, f"Choose {_name(best, rows)}: {served}{narrowest * bool(np.isfinite(_size(best)))}.{doubt}"]
+
+
+def _serving(rows: Sequence[Row]) -> list[Row]:
+    kept = [row for row in _compared(rows) if not row["misses_level"] and row["served_share"] > 0]
+    most = max((row["served_share"] for row in kept), default=0)
+    return [row for row in kept if row["served_share"] >= most - SERVES_ALIKE]
 
 
 def _compared(rows: Sequence[Row]) -> list[Row]:

@@ -57,13 +57,16 @@ class Arm:
         coverage = each.pop("coverage")[tested]
         row = {
             "coverage": _typical(coverage),
-            "coverage_se": float(coverage.std(ddof=1) / np.sqrt(len(coverage))) if len(coverage) > 1 else np.nan,
+            "coverage_se": _mean_error(coverage),
             "expected_coverage": np.nan,
         }
         if "expected_coverage" in self.records:
             row["expected_coverage"] = _typical(self.records["expected_coverage"][tested, level])
         for name, values in each.items():
             row[name] = _typical(values, np.median if name in ("median_width", "r_hat") else np.mean)
+        row["width_se"] = (
+            _mean_error(each["mean_set_size"]) if len(self.classes) else _median_error(each["median_width"])
+        )
         # Pooled, since a replicate with few finite intervals says little about them.
         totals = self.records["by_degree"][:, level].sum(axis=1)
         finite, error = _clustered(*(totals[:, kind] - totals[:, INFINITE] for kind in (COVERED, TESTS)))
@@ -233,6 +236,20 @@ def _clustered(covered: Array, tests: Array) -> tuple[float, float]:
     coverage, clusters = float(_ratio(covered.sum(), tests.sum())), int((tests > 0).sum())
     spread = ((covered - coverage * tests) ** 2).sum()
     return coverage, float(np.sqrt(spread * clusters / (clusters - 1)) / tests.sum()) if clusters > 1 else np.nan
+
+
+def _mean_error(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.std(ddof=1) / np.sqrt(len(known))) if len(known) > 1 else np.nan
+
+
+def _median_error(values: Array) -> float:
+    """Half the distance between the order statistics that lie one binomial standard error to each side."""
+    if len(known := values[~np.isnan(values)]) < 2:
+        return np.nan
+    reach = 0.5 / np.sqrt(len(known))
+    low, high = np.quantile(known, 0.5 - reach, method="lower"), np.quantile(known, 0.5 + reach, method="higher")
+    return float(high - low) / 2 if np.isfinite(high) else np.nan
 
 
 def _ratio(part: Array, whole: Array) -> Array:

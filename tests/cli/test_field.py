@@ -80,6 +80,7 @@ def test_a_fit_with_nobody_to_predict_is_saved_for_others(run, table):
     assert "--load takes the fit" in run(f"predict {SURVEY} --target income --features age --save a.fit").err
     assert run("predict --load a.fit --roster roster.csv --id id").out.count("\n") == 1201
     said = run(f"predict {SURVEY} --target income --roster roster.csv").err
+    assert "300 respondents, from 10 seeds." in said
     assert "as the roster lacks them: 'state'" in said
     assert "Covariates: 'ties', 'age'" in said
     assert "not as predict writes it" in run("evaluate roster.csv --truth people.csv --id id --target age", 1).err

@@ -105,7 +105,7 @@ def test_one_replicate_of_a_classifier_at_two_levels(network, ax):
     graph, X, y = network
     classifier = gpucp.ConformalClassifier(confidence_level=(0.8, 0.9))
     sets = gpucp.study(graph, X, y > 150, gpucp.Uniform(300), classifier, 1, random_state=0)
-    assert sets.plot("width", ax).get_xlabel() == "median set size"
+    assert sets.plot("width", ax).get_xlabel() == "mean set size"
     assert [label.get_text() for label in sets.plot("coverage", Figure().subplots()).get_yticklabels()] == [
         "80%",
         "90%",

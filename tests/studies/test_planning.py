@@ -103,6 +103,14 @@ def test_a_row_that_misses_its_level_is_marked_and_never_chosen():
     assert "MISSES" in repr(result)
 
 
+def test_a_choice_that_chance_could_reverse_says_so():
+    designs = {"one": gpucp.RandomWalk(), "other": gpucp.RandomWalk(burn_in=5)}
+    assert "Too close to tell from it" in study(designs, labels=200).verdicts[-1]
+    designs = {"uniform": gpucp.Uniform(), "walk": gpucp.RandomWalk()}
+    people = population()[1].assign(income=lambda table: table["ties"] ** 2.0 + table["age"])
+    assert "Too close" not in study(designs, people=people, replicates=60, labels=200).verdicts[-1]
+
+
 def test_labels_that_both_train_and_calibrate_count_once():
     assert study(gpucp.Uniform(), linear(folds=3), 3, labels=60).rows()[0]["labels"] == 60
 
