@@ -92,16 +92,16 @@ class NewNodes:
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside)}")
-        (fold, output), covariates = self._predict(data, fold), self.guarantee.covariates
+        (fold, output), used = self._predict(data, fold), self.guarantee
         if self.with_degrees and graph is None and (known := ~np.isnan(to_host(data.columns["degree"])[asked])).any():
             other = self.with_degrees._bind(table, graph, groups)
             _, informed = self.with_degrees._predict(other, self.reach.admit(other, fold.nodes))
-            output, covariates = Either.of(known, informed, output), self.with_degrees.guarantee.covariates
-        remarks = (*self.guarantee.remarks, *self.reach.remarks(data), *data.notes())
+            output, used = Either.of(known, informed, output), self.with_degrees.guarantee
+        remarks = (*used.remarks, *self.reach.remarks(data), *data.notes())
         nodes, promise = data.node_ids.take(asked), self.guarantee.promise
         guarantee = replace(
             self.guarantee, promise=promise.weakened() if self.fitted.are_approximate(nodes) else promise,
-            n_predicted=len(asked), covariates=covariates, remarks=remarks, unsupported=count_unsupported(fold),
+            n_predicted=len(asked), covariates=used.covariates, remarks=remarks, unsupported=count_unsupported(fold),
         )  # fmt: skip
         return Answer.of(data, fold, output, guarantee, {})
 
