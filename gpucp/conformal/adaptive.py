@@ -25,8 +25,10 @@ from gpucp.models.scales import Scale
 LEAST_SPREAD, MOST_SPREAD = 0.3, 8.0
 # All nodes' spreads count as equal, and so do the two tails, until about so many training errors say otherwise.
 SPREAD_DOUBT, TAIL_DOUBT = 150, 50
-# On a bent scale a prediction may pass the training targets by this share of their range.
-EXTRAPOLATION = 0.25
+# A prediction may pass the training targets by a share of their range: on a bent scale, or else for each of them.
+EXTRAPOLATION, EXTRAPOLATION_PER_TARGET = 0.25, 0.1
+# A log scale turns straight at so many times the greatest training target.
+TOP_FACTOR = 3
 # The least score of a negative value, where the target is plainly non-negative. Thresholds are near 0, in half-widths.
 NEGATIVE_SCORE = 3.0
 # The logarithm and its inverse lose more than the last few digits.
@@ -129,7 +131,8 @@ class AdaptiveInterval(IntervalScore):
         scales = Scales.of(nodes.with_values(training.y))
         scale, _ = scales.choose(model.numbers(rows))
         training = training.on_scale(scale.take(nodes.segments()))
-        mean, span = model.learn_mean(training), _span(nodes.with_values(training.y), scale)
+        mean, (least, greatest) = model.learn_mean(training), _extremes(nodes.with_values(training.y))
+        span, scale = _span(least, greatest, nodes, scale), scale.straight_above(TOP_FACTOR, greatest[:, 0])
         errors = training.y - xp.clip(mean.predict_training(rows), *by_row(span, nodes).T)
         mean_error = mean_sizes(nodes.with_values(errors[:, None]))[:, 0]
         errors /= by_row(mean_error, nodes)
@@ -146,10 +149,11 @@ def _extremes(values: Ragged) -> list[Array]:
     return [values.device.xp.nan_to_num(end) for end in ends]
 
 
-def _span(targets: Ragged, scale: PowerScale) -> Array:
-    """Mapping back would blow up a far extrapolation."""
-    xp, (least, greatest) = targets.device.xp, _extremes(targets)
-    room = xp.where(scale.power[:, None] == 1, np.inf, EXTRAPOLATION * greatest - EXTRAPOLATION * least)
+def _span(least: Array, greatest: Array, nodes: Ragged, scale: PowerScale) -> Array:
+    """Mapping back would blow up a far extrapolation, and a few targets cannot support one."""
+    xp = nodes.device.xp
+    share = xp.where(scale.power == 1, EXTRAPOLATION_PER_TARGET * nodes.sizes, EXTRAPOLATION)[:, None]
+    room = share * xp.minimum(greatest / 2 - least / 2, 1e290) * 2
     span: Array = xp.concatenate([least - room, greatest + room], axis=1)
     return span
 

@@ -14,6 +14,7 @@ from gpucp.backend import Array, Grid, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Fold
+from gpucp.features.ranges import Ranges
 from gpucp.tables.matrix import Matrix
 
 # Sparse rows are made dense this many values at a time.
@@ -28,6 +29,7 @@ class Block:
     matrix: Matrix
     by_member: bool = False
     by_row: bool = False
+    ranges: Ranges | None = None
 
 
 class Features(ABC):
@@ -147,7 +149,10 @@ class Rows:
         rows, column = self.data.device.xp.empty(shape), 0
         for block in blocks:
             block.matrix.gather(self._picks(block), rows, column)
-            column += block.matrix.shape[1]
+            own = slice(column, column := column + block.matrix.shape[1])
+            if block.ranges is not None:
+                ends = by_row(block.ranges.low, self.nodes), by_row(block.ranges.high, self.nodes)
+                rows[:, own] = self.data.device.xp.clip(rows[:, own], *ends)
         return self.nodes.with_values(rows)
 
 

@@ -76,8 +76,13 @@ class Surroundings:
         own, one_hop, two_hops, degrees, rank_per_tie = (each.take(rows, axis=0) for each in arrays)
         return Surroundings(own, one_hop, two_hops, degrees, rank_per_tie, self.directed)
 
+    @property
+    def n_own(self) -> int:
+        """How many of `columns` are the node's own, and no means."""
+        return 2 + self.directed
+
     def names(self, covariates: Sequence[str]) -> list[str]:
-        structure = list(STRUCTURE[: 2 + self.directed])
+        structure = list(STRUCTURE[: self.n_own])
         return structure + [f"{name}_{hops}" for hops in ("1_hop", "2_hops") for name in (*structure, *covariates)]
 
     def columns(self) -> Array:

@@ -18,6 +18,7 @@ from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Fold
 from gpucp.errors import InputError, name_some
 from gpucp.features.profile import Profile
+from gpucp.features.ranges import Ranges
 from gpucp.features.relevance import Relevance, Shortlist
 from gpucp.features.rows import Block, Features, Rows, by_row
 from gpucp.features.surroundings import Surroundings, mutual_ties
@@ -63,10 +64,13 @@ class Enrichment:
         enriched = _Enriched(features, common, own, self.condensed)
         if not self._uses_graph(data):
             return enriched
-        rows = Rows(data, nodes, None, [common.graph_block], own.blocks(data, nodes, common.own_block)).matrix
+        ranges = Ranges.of(Rows(data, nodes, own=[common.graph_block]).matrix, common.surroundings.n_own)
+        graph = replace(common.graph_block, ranges=ranges)
+        rows = Rows(data, nodes, None, [graph], own.blocks(data, nodes, common.own_block)).matrix
         errors = targets - fit_ridge(rows, targets).left_out if scales is None else scales.choose(rows)[1][:, None]
         spread, columns = LabelSpread.of(common.ties, nodes, errors, training.streams)
-        return replace(enriched, spread=spread, train=nodes, train_columns=columns)
+        both = ranges, Ranges.of(nodes.with_values(columns))
+        return replace(enriched, spread=spread, train=nodes, train_columns=columns, ranges=both)
 
     def memory(self, data: NodeData) -> tuple[int, int]:
         """About the columns that it gives the model, and the bytes that a replicate takes whatever its rows."""
@@ -166,6 +170,8 @@ class _Enriched(Features):
     spread: LabelSpread | None = None
     train: Ragged | None = None
     train_columns: Array | None = None
+    # Of the graph's columns and of the labels'.
+    ranges: Sequence[Ranges] = ()
 
     def rows(self, data: NodeData, fold: Fold) -> Rows:
         rows = self.features.rows(data, fold)
@@ -176,7 +182,7 @@ class _Enriched(Features):
         columns = self.train_columns if fold.nodes is self.train else None
         columns = self.spread.at(self.common.ties, fold.nodes) if columns is None else columns
         labels = Block(self.spread.names(), Dense(columns), by_row=True)
-        return replace(rows, network=[*rows.network, self.common.graph_block, labels])
+        return replace(rows, network=[*rows.network, *_held([self.common.graph_block, labels], self.ranges)])
 
     def notes(self) -> list[str]:
         lines, profile = self.features.notes(), self.own.profile
@@ -197,7 +203,7 @@ class _Enriched(Features):
         everyone = Ragged.single(data.device.xp.arange(data.n_nodes, dtype=np.int32))
         labels, names = self.spread.at(self.common.ties, everyone), self.common.graph_block.names
         known = KnownGraph(data.node_ids.values, self.common.surroundings, self.spread, labels, names)
-        return replace(kept, known=known)
+        return replace(kept, known=known, ranges=self.ranges)
 
 
 @stored("known graph")
@@ -249,6 +255,7 @@ class _Kept(Features):
     own: OwnColumns
     condensed: bool
     known: KnownGraph | None = None
+    ranges: Sequence[Ranges] = ()
 
     def rows(self, data: NodeData, fold: Fold) -> Rows:
         rows, profile = self.features.rows(data, fold), _profile_block(self.own.profile, data)
@@ -258,10 +265,14 @@ class _Kept(Features):
         if self.known is None:
             return rows
         added = self.known.blocks(data, fold, _tame(self.own.profile, profile))
-        return replace(rows, network=[*rows.network, *added])
+        return replace(rows, network=[*rows.network, *_held(added, self.ranges)])
 
     def are_approximate(self, ids: Array) -> bool:
         return self.known is not None and bool((self.known.places(ids) < 0).any())
+
+
+def _held(blocks: Sequence[Block], ranges: Sequence[Ranges]) -> list[Block]:
+    return [replace(block, ranges=own) for block, own in zip(blocks, ranges, strict=True)]
 
 
 def _profile_block(profile: Profile, data: NodeData) -> Block:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +20,8 @@ MARGIN = 2.0
 # So many training targets, none of them negative, make a target plainly non-negative.
 PLAINLY = 10
 TINY = 1e-300
+# Logarithms: a top that no target reaches, and how far past the top the scale rises.
+NO_TOP, LONGEST_TANGENT = 1e4, 600.0
 
 
 @stored("power scale")
@@ -28,21 +31,30 @@ class PowerScale(Scale):
 
     power: Array
     unit: Array
+    # Past this value the logarithm goes on as its tangent, so that a wide band cannot blow up when it is mapped back.
+    top: Array
 
     def take(self, entries: Array) -> PowerScale:
-        return PowerScale(self.power.take(entries), self.unit.take(entries))
+        return PowerScale(self.power.take(entries), self.unit.take(entries), self.top.take(entries))
+
+    def straight_above(self, factor: float, scaled: Array) -> PowerScale:
+        """With its top at about `factor` times the target that is `scaled` on it."""
+        return replace(self, top=device_of(scaled).xp.where(self.power == 0, scaled + math.log(factor), NO_TOP))
 
     def forward(self, y: Array) -> Array:
         xp = device_of(y).xp
         logs = _log_ratio(xp.abs(y), self.unit)
-        bent = xp.where(self.power == 0, logs, 2 * xp.expm1(logs / 2))
+        straightened = xp.minimum(logs, self.top) + xp.expm1(xp.clip(logs - self.top, 0, LONGEST_TANGENT))
+        bent = xp.where(self.power == 0, straightened, 2 * xp.expm1(logs / 2))
         scaled: Array = xp.where(self.power == 1, y, xp.copysign(bent, y))
         return scaled
 
     def backward(self, values: Array) -> Array:
         xp = device_of(values).xp
-        power, unit = (each if values.ndim == 1 else each[:, None] for each in (self.power, self.unit))
-        logs = xp.where(power == 0, xp.abs(values), 2 * xp.log1p(xp.abs(values) / 2))
+        power, unit, top = (each if values.ndim == 1 else each[:, None] for each in (self.power, self.unit, self.top))
+        beyond = xp.log1p(xp.maximum(xp.abs(values) - top, 0))
+        logs = xp.minimum(xp.abs(values), top) + xp.where(beyond < LONGEST_TANGENT - 1, beyond, np.inf)
+        logs = xp.where(power == 0, logs, 2 * xp.log1p(xp.abs(values) / 2))
         largest = LARGEST_EXPONENT - xp.log(xp.maximum(unit, 1))
         sizes = xp.where(logs > largest, np.inf, unit * xp.expm1(xp.minimum(logs, largest)))
         restored: Array = xp.where(power == 1, values, xp.copysign(sizes, values))
@@ -83,11 +95,12 @@ class Scales:
         likelihoods = y.sizes[:, None] * (log_slopes - log_spreads) + MARGIN * (powers == 1)
         best = xp.where(self.non_negative, likelihoods.argmax(axis=1), 0)
         own = errors.reshape(-1).take(xp.arange(len(errors)) * len(POWERS) + by_row(best, y))
-        return PowerScale(powers.take(best), self.unit), own
+        return PowerScale(powers.take(best), self.unit, xp.full(len(y), NO_TOP)), own
 
     def _candidates(self) -> tuple[Array, Array]:
         xp, y, unit = self.y.device.xp, self.y, by_row(self.unit, self.y)
-        scaled = xp.stack([PowerScale(xp.full(1, power), unit).forward(y.values) for power in POWERS], axis=1)
+        top = xp.full(1, NO_TOP)
+        scaled = xp.stack([PowerScale(xp.full(1, power), unit, top).forward(y.values) for power in POWERS], axis=1)
         sizes = mean_sizes(y.with_values(scaled))
         return scaled / by_row(sizes, y), sizes
 
