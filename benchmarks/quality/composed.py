@@ -17,7 +17,7 @@ from benchmarks.quality.problems import Problem
 from benchmarks.quality.trials import LEVEL
 from gpucp.backend import Array
 from gpucp.conformal.adaptive import LEAST_SPREAD, MOST_SPREAD, SPREAD_DOUBT
-from gpucp.features.surroundings import DAMPING, PAGERANK_STEPS, mutual_ties
+from gpucp.features.surroundings import DAMPING, PAGERANK_STEPS, USUAL_TIES, mutual_ties
 from gpucp.graph.diffusion import DECAY
 from gpucp.models import label_spread
 from gpucp.models.auto import FOREST, LARGEST_WEIGHT, SPREAD_FOREST
@@ -35,7 +35,10 @@ class Study:
         for _ in range(PAGERANK_STEPS):
             ranks = 1 - DAMPING + DAMPING * (adjacency @ (ranks / degrees))
         own = np.column_stack([problem.X, np.log1p(degrees), np.log(ranks)])
-        self.features = _standard(np.hstack([own, self.means @ own, self.means @ (self.means @ own)]))
+        hops, usual = [self.means @ own, self.means @ (self.means @ own)], np.average(own, axis=0, weights=degrees)[-2:]
+        for means in hops:
+            means[:, -2:] = usual + (means[:, -2:] - usual) * (degrees / (degrees + USUAL_TIES))[:, None]
+        self.features = _standard(np.hstack([own, *hops]))
         self.y, self.roots = problem.y, np.sqrt(degrees)[:, None]
         self.steps = label_spread.steps_for(mutual_ties(problem.graph))
         self.n_train, self.n_calibration, self.n_tests = n_train, n_calibration, n_tests

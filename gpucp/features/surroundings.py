@@ -17,6 +17,8 @@ from gpucp.graph.diffusion import neighbor_means
 from gpucp.graph.graph import Graph
 
 DAMPING, PAGERANK_STEPS = 0.85, 10
+# A mean of structure is shrunk as if a node had so many more ties to usual nodes. A leaf's would be all noise.
+USUAL_TIES = 8
 # The columns that come before the covariates. The first is 1 for a node whose covariates are known.
 KNOWN, LOG_DEGREE, LOG_PAGERANK, OUT_SHARE = range(4)
 STRUCTURE = ("log_degree", "log_pagerank", "share_of_ties_outgoing")
@@ -47,6 +49,8 @@ class Surroundings:
     # The PageRank that a node passes along each tie, where the ranks average 1.
     rank_per_tie: Array
     directed: bool
+    # The mean of `own` at the end of a random tie.
+    usual: Array
 
     @classmethod
     def of(cls, graph: Graph, ties: Csr, covariates: Array, known: Array) -> Surroundings:
@@ -58,7 +62,8 @@ class Surroundings:
             rank_per_tie = ranks / xp.maximum(degrees, 1)
         own = _own(degrees, ranks, graph.degrees if graph.directed else None, covariates, known)
         one_hop = neighbor_means(ties, own)
-        return cls(own, one_hop, neighbor_means(ties, one_hop), degrees, rank_per_tie, graph.directed)
+        usual = (own * degrees).sum(axis=0, dtype=np.float64) / max(len(ties.indices), 1)
+        return cls(own, one_hop, neighbor_means(ties, one_hop), degrees, rank_per_tie, graph.directed, usual)
 
     def of_newcomers(self, ties: Csr, out_degrees: Array, covariates: Array) -> Surroundings:
         """As if each had joined the graph alone. `ties` has a row for each newcomer, of the nodes known here."""
@@ -69,12 +74,12 @@ class Surroundings:
         neighbors[:, LOG_DEGREE] = xp.log1p(grown[:, 0])
         returning = own * neighbor_means(ties, 1 / grown)
         two_hops = neighbor_means(ties, self.one_hop * (self.degrees / grown)) + returning
-        return Surroundings(own, neighbor_means(ties, neighbors), two_hops, degrees, ranks, self.directed)
+        return Surroundings(own, neighbor_means(ties, neighbors), two_hops, degrees, ranks, self.directed, self.usual)
 
     def take(self, rows: Array) -> Surroundings:
         arrays = self.own, self.one_hop, self.two_hops, self.degrees, self.rank_per_tie
         own, one_hop, two_hops, degrees, rank_per_tie = (each.take(rows, axis=0) for each in arrays)
-        return Surroundings(own, one_hop, two_hops, degrees, rank_per_tie, self.directed)
+        return Surroundings(own, one_hop, two_hops, degrees, rank_per_tie, self.directed, self.usual)
 
     @property
     def n_own(self) -> int:
@@ -91,7 +96,11 @@ class Surroundings:
         parts = [self.own[:, LOG_DEGREE:first_covariate]]
         for means in (self.one_hop, self.two_hops):
             known = xp.maximum(means[:, KNOWN, None], np.float32(1e-30))
-            parts += [means[:, LOG_DEGREE:first_covariate], means[:, first_covariate:] / known]
+            usual = self.usual[LOG_DEGREE:first_covariate]
+            structure = usual + (means[:, LOG_DEGREE:first_covariate] - usual) * (
+                self.degrees / (self.degrees + USUAL_TIES)
+            )
+            parts += [structure, means[:, first_covariate:] / known]
         columns: Array = xp.concatenate(parts, axis=1, dtype=np.float64)
         return columns
 

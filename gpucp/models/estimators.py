@@ -29,6 +29,10 @@ def predicted(estimator: Any, method: str, X: Any) -> Array:
     return values
 
 
+class FrozenError(InputError):
+    """No other form of the table would help."""
+
+
 def refuse_frozen(estimator: Any, method: str, X: Callable[[], Any], y: Array) -> None:
     """What has learnt from other labels than those it is given may have seen the calibration nodes'."""
     frozen = [part for part in _parts(estimator) if _is_frozen(part)]
@@ -39,7 +43,7 @@ def refuse_frozen(estimator: Any, method: str, X: Callable[[], Any], y: Array) -
         fits = (fit_copy(estimator, X(), labels, 0, {}) for labels in (y, y.max() - y))
         frozen = [estimator] * all(np.array_equal(predicted(fit, method, X()), before) for fit in fits)
     if frozen:
-        raise InputError(
+        raise FrozenError(
             f"{name_of(frozen[0])} ignores fit, so it may have seen the nodes that calibrate it; pass its output as "
             "gpucp.Predictions(values, trained_on=...), which keeps the nodes that it has seen out of calibration"
         )

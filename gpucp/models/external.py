@@ -14,6 +14,7 @@ from gpucp.errors import InputError, name_some
 from gpucp.features.rows import Rows
 from gpucp.models.base import Model, Predictor, Training
 from gpucp.models.estimators import (
+    FrozenError,
     fit_copy,
     has_own_parts,
     name_of,
@@ -120,6 +121,8 @@ class _Attempt:
             added = dict.fromkeys(self.rows.network_names(), np.zeros(len(covariates.awkward_nodes)))
             if len(covariates.awkward_nodes) and not (covariates.is_sparse and added):
                 copies.apply(lambda: covariates.as_given(covariates.awkward_nodes, added))
+        except FrozenError:
+            raise
         except (InputError, TypeError):
             return self._copies(self.rows.means[self.replicate], encoded=True)
         return copies

@@ -113,6 +113,15 @@ def test_an_estimator_that_ignores_fit_is_refused():
     for model in (trained, Refitting(), make_pipeline(FrozenEstimator(StandardScaler().fit(X)), Ridge())):
         assert len(fit(model).nodes_)
 
+    class DeafByName(Deaf):
+        def predict(self, X):
+            return X["a"].to_numpy()
+
+    with pytest.raises(gpucp.InputError, match="ignores fit"):
+        gpucp.ConformalRegressor(DeafByName()).fit(
+            everyone(300), pd.DataFrame({"a": X[:, 0]}), hide(y), ids=np.arange(300)
+        )
+
 
 @pytest.mark.parametrize(
     ("model", "grid"),

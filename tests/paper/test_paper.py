@@ -13,6 +13,7 @@ from gpucp import datasets, paper
 from gpucp.backend import to_host
 from gpucp.backend.streams import Streams
 from gpucp.cli import main
+from gpucp.conformal.pipeline import Pipeline
 from gpucp.datasets.populations import N_NODES
 from gpucp.paper import simulations, twitch
 from gpucp.paper.simulations import Populations
@@ -105,8 +106,17 @@ def test_walk_table_has_each_rule_in_its_own_column(stand_in):
 
 
 @pytest.mark.usefixtures("scaled_down")
-def test_the_command_prints_json_and_labels_the_stand_in(capsys):
+def test_the_command_runs_the_papers_methods_and_labels_the_stand_in(capsys, monkeypatch):
+    used, prepare = set(), Pipeline.prepare
+
+    def spy(pipeline, data):
+        used.add((pipeline.model.name, pipeline.score.label, pipeline.enrichment.graph, pipeline.train_share))
+        return prepare(pipeline, data)
+
+    monkeypatch.setattr(Pipeline, "prepare", spy)
     assert not main(["reproduce", "--quick", "--json"])
+    methods = [("spline", "absolute"), ("linear", "absolute"), ("forest", "absolute"), ("forest", "log")]
+    assert used == {(*method, False, None) for method in methods}
     printed = capsys.readouterr()
     tables = json.loads(printed.out)
     assert [(table["experiment"], len(table["rows"])) for table in tables] == [(1, 18), (2, 4), (3, 12), (4, 8)]
