@@ -26,7 +26,7 @@ from gpucp.models.trees import ClassForest, MeanForest, QuantileForest
 FOREST = Forest(64, max_features=0.25)
 # The sizes of errors are so noisy that more or finer trees find nothing more.
 SPREAD_FOREST = Forest(24, min_samples_leaf=12, max_features=0.25)
-CLASS_FOREST = Forest(64, min_samples_leaf=3)
+CLASS_FOREST = Forest(64, max_features=0.2)
 QUANTILE_FOREST = Forest(64, min_samples_leaf=15)
 # A forest gets at most so many evenly spaced training rows, and only a shortlist of more than so many columns.
 FOREST_ROWS, FOREST_COLUMNS = 2**14, 40

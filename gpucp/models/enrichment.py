@@ -68,7 +68,7 @@ class Enrichment:
         graph = replace(common.graph_block, ranges=ranges)
         rows = Rows(data, nodes, None, [graph], own.blocks(data, nodes, common.own_block)).matrix
         errors = targets - fit_ridge(rows, targets).left_out if scales is None else scales.choose(rows)[1][:, None]
-        spread, columns = LabelSpread.of(common.ties, nodes, errors, training.streams)
+        spread, columns = LabelSpread.of(common.ties, nodes, errors)
         both = ranges, Ranges.of(nodes.with_values(columns))
         return replace(enriched, spread=spread, train=nodes, train_columns=columns, ranges=both)
 

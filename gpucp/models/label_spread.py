@@ -1,6 +1,6 @@
 """Training labels as features: what a model without them gets wrong, diffused over the graph.
 
-A training node sees only the labels outside its own part, one of PARTS drawn at random. Leaving out just its own would
+A training node sees only the labels outside its own part, one of PARTS. Leaving out just its own would
 betray it wherever many nodes share their neighbours: the mean of the others falls exactly as its own label rises.
 """
 
@@ -11,25 +11,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpucp.backend import Array, device_of
-from gpucp.backend.ragged import Ragged, keyed_uniforms
+from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
-from gpucp.backend.streams import Streams
 from gpucp.features.rows import by_row, column_means
 from gpucp.features.surroundings import degrees_of
 from gpucp.graph.csr import Csr
 from gpucp.graph.diffusion import Sources, diffuse, neighbor_means
 
-PARTS = 8
+PARTS, GOLDEN = 8, 2654435769
 # Labels travel further where there are few ties: about this over the mean degree, in steps.
 TIES_TO_CROSS, MOST_STEPS = 120, 12
 # A mean of errors is shrunk as if it also held this share of the usual weight of labels, with no error.
-SHRINKAGE = 0.1
+SHRINKAGE = 0.5
 LEAST_WEIGHT = 0.1
 
 
 def steps_for(ties: Csr) -> int:
     n_nodes = len(ties.indptr) - 1
     return min(max(round(TIES_TO_CROSS * n_nodes / max(len(ties.indices), 1)), 2), MOST_STEPS)
+
+
+def parts_of(nodes: Array) -> Array:
+    """Scattered by the golden ratio. They are the same under every random state, which makes fits more alike."""
+    parts: Array = (nodes.astype(np.int64) * GOLDEN % 2**32 * PARTS // 2**32).astype(np.int32)
+    return parts
 
 
 @stored("label spread")
@@ -43,10 +48,10 @@ class LabelSpread:
     usual_weights: Array
 
     @classmethod
-    def of(cls, ties: Csr, train: Ragged, errors: Array, streams: Streams) -> tuple[LabelSpread, Array]:
+    def of(cls, ties: Csr, train: Ragged, errors: Array) -> tuple[LabelSpread, Array]:
         """Also the columns of the training rows."""
         xp = train.device.xp
-        parts = (keyed_uniforms(train, streams, "label parts") * PARTS).astype(np.int32)
+        parts = parts_of(train.values)
         values = xp.concatenate([_centred_in_parts(train, errors, parts), xp.ones((len(errors), 1))], axis=1)
         # With the roots, a label counts for less at a hub, at either end of its way.
         roots = _root_degrees(ties, train)

@@ -9,11 +9,10 @@ from scipy import sparse
 import gpucp
 from gpucp.backend import to_host
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
-from gpucp.backend.streams import Streams
 from gpucp.features import ranges
 from gpucp.features.profile import Profile
 from gpucp.features.surroundings import Surroundings, mutual_ties
-from gpucp.models.label_spread import PARTS, LabelSpread, steps_for
+from gpucp.models.label_spread import LabelSpread, steps_for
 from gpucp.tables.matrix import Matrix
 from tests.support.graphs import LENGTHS
 from tests.support.networks import edgeless, hide, network, node_data
@@ -60,12 +59,12 @@ def test_a_newcomer_gets_what_it_would_have_in_the_graph(device):
     assert joined == pytest.approx(to_host(after.columns())[399], abs=0.05)
 
 
-def test_diffused_errors_against_matrix_powers(device, monkeypatch):
+def test_diffused_errors_against_matrix_powers(device):
     g, graph, X, _ = network(120)
-    train, rest, errors, parts = np.arange(0, 120, 2), np.arange(1, 120, 2), X[::2, 0], np.arange(60) % PARTS
-    monkeypatch.setattr("gpucp.models.label_spread.keyed_uniforms", lambda *_: device.asarray((parts + 0.5) / PARTS))
+    train, rest, errors = np.arange(0, 120, 2), np.arange(1, 120, 2), X[::2, 0]
+    parts = (train * (5**0.5 - 1) / 2 % 1 * 8).astype(int)
     ties, nodes = mutual_ties(graph), [Ragged.single(device.asarray(each, np.int32)) for each in (train, rest)]
-    spread, at_train = LabelSpread.of(ties, nodes[0], device.asarray(errors[:, None]), Streams(0))
+    spread, at_train = LabelSpread.of(ties, nodes[0], device.asarray(errors[:, None]))
 
     adjacency = nx.to_numpy_array(g, range(120))
     step = adjacency / np.sqrt(np.outer(adjacency.sum(axis=1), adjacency.sum(axis=1)))
@@ -74,7 +73,7 @@ def test_diffused_errors_against_matrix_powers(device, monkeypatch):
     for kernel in (step @ step, far):
         seen = np.vstack([kernel[train][:, train] * (parts[:, None] != parts), kernel[rest][:, train] * 7 / 8])
         seen /= seen[:60].sum(axis=1).mean()
-        expected += [seen @ centred / (seen.sum(axis=1) + 0.1), np.log(seen.sum(axis=1) + 0.1)]
+        expected += [seen @ centred / (seen.sum(axis=1) + 0.5), np.log(seen.sum(axis=1) + 0.1)]
     found = np.vstack([to_host(at_train), to_host(spread.at(ties, nodes[1]))])
     assert found == pytest.approx(np.column_stack(expected), abs=1e-4)
 
