@@ -137,7 +137,8 @@ def _for_the_rest(response: Response, data: NodeData, calibration: Fold, taken: 
         "The labels outside the sample are unlike those in it, so the unlabelled nodes are a selection too, "
         "and the intervals allow for the worst one."
     )
-    response = Response(response.odds or [None], [*response.warnings, warning])
+    # The odds alone would hide the worst case, which is the nodes that look like those taken.
+    response = Response([*filter(None, response.odds), None], [*response.warnings, warning])
     weighed = response.weigh(data, calibration, True)
     totals = [float(to_host(weights).sum()) for weights in (weighed.weights, *weighed.rival_weights)]
     return replace(response, surcharges=[total * taken * (1 - level) / level for total in totals])

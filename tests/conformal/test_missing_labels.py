@@ -63,9 +63,10 @@ def test_real_networks_with_labels_that_are_not_random(data, name, choose, named
 @pytest.mark.parametrize("known_too", ["low targets", "low degrees", "random nodes"])
 def test_a_uniform_sample_covers_the_rest_whichever_other_labels_there_are(data, known_too):
     graph, X, y = real_network(data, "PTBR")
-    keys = {"low targets": y, "low degrees": graph.degrees, "random nodes": np.random.default_rng(0).random(len(y))}
-    results, others = [], keys[known_too] < np.median(keys[known_too])
-    for seed in range(20):
+    results, keys = [], {"low targets": y, "low degrees": graph.degrees}
+    for seed in range(40):
+        key = keys.get(known_too, np.random.default_rng(seed).random(len(y)))
+        others = key < np.median(key)
         sample = gpucp.Uniform(300).sample(graph, seed)
         known = np.where(others | np.isin(graph.ids, sample.nodes), y, np.nan)
         results.append((gpucp.ConformalRegressor(random_state=seed).fit(sample, X, known).predict_interval(), y, graph))
