@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--data", type=Path, default=os.environ.get("GPUCP_TEST_DATA"), help="default: GPUCP_TEST_DATA")
     add("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS), metavar="NAME", help=", ".join(PROBLEMS))
     add("--designs", nargs="+", choices=DESIGNS, default=DESIGNS)
-    add("--runs", type=int, default=20, help="for each problem and design (%(default)s)")
+    add("--runs", type=int, default=8, help="for each problem and design (%(default)s)")
+    add("--uniform-runs", type=int, default=24, help="the same, for uniform samples (%(default)s)")
     add("--first-seed", type=int, default=1000)
     add("--only-gpucp", action="store_true", help="leave out the peers")
     add("--cache", type=Path, default=Path("build/quality-peers"), help="of the peers' answers (%(default)s)")
@@ -51,7 +53,8 @@ def _run_problem(name: str, options: argparse.Namespace) -> Iterator[dict[str, A
     )
     for design in options.designs:
         print(name, design, file=sys.stderr, flush=True)
-        for seed in range(options.first_seed, options.first_seed + options.runs):
+        runs = ceil(entry.share * (options.uniform_runs if design == "uniform" else options.runs))
+        for seed in range(options.first_seed, options.first_seed + runs):
             if (trial := draw_trial(problem, design, entry.labels, seed)) is None:
                 continue
             answers = {"gpucp": timed(partial(contenders["gpucp"], trial))}

@@ -32,6 +32,8 @@ class Entry:
     tuned_on: bool = False
     classes: bool = False
     labels: int = 600
+    # Of the runs asked for.
+    share: float = 1.0
 
 
 def _tables(edges: str, nodes: str, key: str, target: str, columns: str, folder: Path) -> Problem:
@@ -75,7 +77,7 @@ PROBLEMS = {
     "squirrel-traffic": Entry(_squirrel, tuned_on=True),
     "counties-margin": Entry(_counties("margin"), tuned_on=True),
     "counties-bachelor": Entry(_counties("bachelor"), tuned_on=True),
-    "facebook-type": Entry(_facebook, tuned_on=True, classes=True, labels=2000),
+    "facebook-type": Entry(_facebook, tuned_on=True, classes=True, labels=2000, share=0.5),
     "engb-views": Entry(_twitch("ENGB", "views")),
     "ptbr-views": Entry(_twitch("PTBR", "views")),
     "de-days": Entry(_twitch("DE", "days")),

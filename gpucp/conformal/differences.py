@@ -16,8 +16,8 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.designs.data import NodeData
 from gpucp.errors import name_some
+from gpucp.graph import diffusion
 from gpucp.graph.graph import Graph
-from gpucp.graph.subgraphs import Subgraphs
 from gpucp.tables.encoded import Covariates
 
 FALSE_ALARMS = 0.001
@@ -85,8 +85,9 @@ def _side_by_side(some: Array, others: Array) -> tuple[Array, Array]:
 
 def mid_ranks(values: Array, ordered: Array) -> Array:
     """Where each value falls among the sorted ones, from −½ to ½. A gap is 0."""
-    places = sum(np.searchsorted(ordered, values, side) for side in ("left", "right")) / (2 * max(len(ordered), 1))
-    return np.where(np.isnan(values), 0, places - 0.5)
+    order, places = np.argsort(values), np.empty(len(values))  # rising values are found several times faster
+    places[order] = sum(np.searchsorted(ordered, values[order], side) for side in ("left", "right"))
+    return np.where(np.isnan(values), 0, places / (2 * max(len(ordered), 1)) - 0.5)
 
 
 def _distances(rows: Any, is_labelled: Array) -> tuple[Array, int]:
@@ -138,7 +139,7 @@ def _clustering(graph: Graph, labelled: Array, unlabelled: Array) -> float:
 
 def neighbor_means(graph: Graph, values: Array) -> Array:
     """On the host, and 0 for a node without neighbours."""
-    return np.nan_to_num(to_host(Subgraphs.whole(graph).neighbor_means(graph.device.asarray(values))))
+    return to_host(diffusion.neighbor_means(graph, values)).astype(np.float64)
 
 
 def _beyond(chance: float) -> float:

@@ -46,6 +46,8 @@ KERNEL(neighbor_means, const i64* indptr, const i32* indices, const f32* fields,
       for (; k + 16 <= width; k += 16) average_columns<16>(indices, arcs, field + k, width, own + k);
       for (; k + 8 <= width; k += 8) average_columns<8>(indices, arcs, field + k, width, own + k);
       for (; k + 4 <= width; k += 4) average_columns<4>(indices, arcs, field + k, width, own + k);
+      // Doing a few columns again is cheaper than a pass for each that is left.
+      if (k > 0 && k + 1 < width) average_columns<4>(indices, arcs, field + width - 4, width, own + width - 4), k = width;
       for (; k < width; ++k) average_columns<1>(indices, arcs, field + k, width, own + k);
     }
 }
