@@ -95,7 +95,7 @@ class NewNodes:
         (fold, output), used = self._predict(data, fold), self.guarantee
         if self.with_degrees and graph is None and (known := ~np.isnan(to_host(data.columns["degree"])[asked])).any():
             other = self.with_degrees._bind(table, graph, groups)
-            _, informed = self.with_degrees._predict(other, self.reach.admit(other, fold.nodes))
+            _, informed = self.with_degrees._predict(other, self.with_degrees.reach.admit(other, fold.nodes))
             output, used = Either.of(known, informed, output), self.with_degrees.guarantee
         remarks = (*used.remarks, *self.reach.remarks(data), *data.notes())
         nodes, promise = data.node_ids.take(asked), self.guarantee.promise

@@ -37,13 +37,14 @@ class Homophily:
     oddity: Array
 
     @classmethod
-    def of(cls, nodes: Ragged, parents: Array, data: NodeData) -> Homophily:
+    def of(cls, nodes: Ragged, parents: Array, data: NodeData, level: Array | None = None) -> Homophily:
+        """`level` stands in place of a numeric target, for each of `nodes`."""
         device, xp = data.device, data.device.xp
         known = ~xp.isnan(data.y.take(nodes.values))[:, None]
         if data.n_classes:
             columns = indicators(data, nodes.values)
         else:
-            level = xp.nan_to_num(data.bounded_target.take(nodes.values))
+            level = xp.nan_to_num(data.bounded_target.take(nodes.values)) if level is None else level
             columns = xp.stack([level, abs(level)], axis=1)
         counts = xp.maximum(nodes.with_values(known).sums(), 1)
         columns = (columns - (nodes.with_values(columns).sums() / counts).take(nodes.segments(), axis=0)) * known
@@ -99,9 +100,9 @@ class Seeding:
     doubts: dict[str, Array]
 
     @classmethod
-    def of(cls, nodes: Ragged, parents: Array, seeds: Array, data: NodeData) -> Seeding:
+    def of(cls, nodes: Ragged, parents: Array, seeds: Array, data: NodeData, level: Array | None = None) -> Seeding:
         """`seeds` has the flat position of each respondent's."""
-        homophily, trees = Homophily.of(nodes, parents, data), count_keys(seeds, len(seeds))
+        homophily, trees = Homophily.of(nodes, parents, data, level), count_keys(seeds, len(seeds))
         concentration = nodes.with_values(trees * trees).sums() / (nodes.sizes * nodes.sizes)
         unseen = homophily.persistence * (LEAK + concentration)
         doubts = {
@@ -110,6 +111,10 @@ class Seeding:
             STUCK: (unseen > MOST_UNSEEN) | (homophily.oddity > ODD) & (homophily.persistence > MOST_WITH_ODD_SEEDS),
         }
         return cls(homophily, unseen, doubts)
+
+    def or_worse(self, other: Seeding) -> Seeding:
+        unseen = device_of(self.unseen).xp.maximum(self.unseen, other.unseen)
+        return Seeding(self.homophily, unseen, {why: mask | other.doubts[why] for why, mask in self.doubts.items()})
 
 
 def indicators(data: NodeData, nodes: Array) -> Array:

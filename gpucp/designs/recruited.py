@@ -25,6 +25,7 @@ from gpucp.designs.homophily import Seeding
 from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.members import Members
 from gpucp.designs.promise import APPROXIMATE, Promise, Reach
+from gpucp.designs.unexplained import unexplained
 
 CONDITION = ": an approximate guarantee that needs recruitment to reach every part of the population"
 MOST_CARRIED = 0.9
@@ -59,7 +60,7 @@ class Recruited(Batch):
             tests = draw_left(self.nodes, data, split.holdout.walk_tests, streams)
         else:
             tests = unlabelled_nodes(data)
-        calibration, xp, seeding = own.calibration.nodes, data.device.xp, self._seeding(data)
+        calibration, xp, seeding = own.calibration.nodes, data.device.xp, self._seeding_of_errors(data)
         degrees, replicates = self.degrees.take(tests.values), tests.segments()
         weights = xp.where(xp.isnan(degrees), self._typical_odds.take(replicates), self._odds(tests))
         weights += self._surcharge(data, split, seeding).take(replicates)
@@ -95,7 +96,7 @@ class Recruited(Batch):
 
     def reach(self, data: NodeData, split: Split, scope: str) -> Reach:
         promise = replace(self.promise(scope), nodes=f"new people like those whom {scope} missed")
-        seeding = self._seeding(data)
+        seeding = self._seeding_of_errors(data)
         doubt = next((why for why, mask in seeding.doubts.items() if to_host(mask)[0]), None)
         return Outsiders(
             promise, None if self._rates is None else float(self._rates[0]), float(self._typical_odds[0]),
@@ -157,6 +158,13 @@ class Recruited(Batch):
 
     def _seeding(self, data: NodeData) -> Seeding:
         return Seeding.of(self.nodes, self.recruiters, self.seeds, data)
+
+    def _seeding_of_errors(self, data: NodeData) -> Seeding:
+        """For intervals: the worse of the target's own and that of what the covariates leave of it."""
+        if data.n_classes or not data.numbers.shape[1]:
+            return self._seeding(data)
+        left = Seeding.of(self.nodes, self.recruiters, self.seeds, data, unexplained(self.nodes, data))
+        return self._seeding(data).or_worse(left)
 
     def _surcharge(self, data: NodeData, split: Split, seeding: Seeding) -> Array:
         """Added to a test node's weight, for the part of the population that no seed's chain came near."""

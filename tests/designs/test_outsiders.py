@@ -7,6 +7,7 @@ import pytest
 
 import gpucp
 from tests.support.networks import network
+from tests.support.slow_graphs import slow_network
 from tests.support.surveys import clustered, nyjazz, population, read, survey_table
 
 
@@ -166,6 +167,24 @@ def test_finite_intervals_cover_on_clustered_graphs(g, steps, noise, least_serve
     result = gpucp.study(graph, X, y, gpucp.RespondentDriven(400), None, 60, estimate=False, random_state=0)
     assert result.finite_coverage > 0.895
     assert result.infinite_share < 1 - least_served
+
+
+@pytest.mark.parametrize("effect", [lambda x: 15 * x, lambda x: 15 * np.sin(2 * x)], ids=["line", "wave"])
+def test_a_strong_covariate_does_not_hide_that_a_survey_is_stuck(device, effect):
+    graph, X, y = slow_network("roads")
+    graph, X = graph.to(device.name), np.c_[np.random.default_rng(0).normal(size=(len(y), 10)), X]
+
+    def served(y):
+        linear = gpucp.ConformalRegressor("linear")
+        return (
+            1
+            - gpucp.study(
+                graph, X, y, gpucp.RespondentDriven(), linear, 6, estimate=False, random_state=0
+            ).infinite_share
+        )
+
+    assert served(y + effect(X[:, 10])) == 0
+    assert served(np.random.default_rng(1).normal(size=len(y)) + effect(X[:, 10])) > 0.8
 
 
 def test_nyjazz_serves_profiles(data):
