@@ -6,7 +6,7 @@ A class takes part through `@stored(name)`, so a stored object does not depend o
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, KeysView
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
@@ -16,12 +16,12 @@ import numpy as np
 
 from gpucp.backend.device import Array
 from gpucp.backend.exchange import to_host
+from gpucp.errors import InputError
 
 Kind = TypeVar("Kind", bound=type)
 
 KINDS: dict[str, type] = {}
 COLLECTIONS: dict[str, type] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
-SPANS = ("interval", "period")
 EXACT_NUMBERS: dict[str, type] = {"fraction": Fraction, "decimal": Decimal}
 
 
@@ -103,19 +103,33 @@ class _Flattener:
             return "objects", value.shape, value.reshape(-1).tolist()
         if library == "scipy" and hasattr(value, "indptr"):
             return "sparse", value.data, value.indices, value.indptr, value.shape
-        if library == "pandas" and hasattr(value, "iloc"):
-            labels = value.name if value.ndim == 1 else list(value.columns)
-            values = value.astype(str).where(value.notna()) if _holds_spans(value) else value
-            return "pandas", values.to_numpy(na_value=np.nan), labels, value.index.to_numpy(), value.index.name
-        if library in ("polars", "pyarrow") and hasattr(value, "null_count") and not hasattr(value, "columns"):
-            return "list", *(value.to_list() if library == "polars" else value.to_pylist())
-        return None
+        if isinstance(value, KeysView):
+            return "list", *value
+        return _table_parts(value, library) if library in ("pandas", "polars", "pyarrow") else None
 
 
-def _holds_spans(values: Any) -> bool:
-    """Intervals, as from `pandas.cut`, or periods."""
-    kind: Any = getattr(values, "dtype", None)
-    return str(kind.categories.dtype if hasattr(kind, "categories") else kind).startswith(SPANS)
+def _table_parts(value: Any, library: str) -> tuple[Any, ...] | None:
+    """A frame or a column that was given as a setting."""
+    if hasattr(value, "iloc"):
+        labels = value.name if value.ndim == 1 else list(value.columns)
+        return "pandas", _plain(value.to_numpy(na_value=np.nan)), labels, value.index.to_numpy(), value.index.name
+    if hasattr(value, "columns"):
+        return "columns", {name: value[name] for name in getattr(value, "column_names", value.columns)}
+    if library == "pandas" and hasattr(value, "isna"):
+        items = zip(_plain(np.asarray(value, object)), value.isna(), strict=True)
+        return "list", *(None if is_missing else item for item, is_missing in items)
+    if hasattr(value, "null_count"):
+        return "list", *(value.to_list() if library == "polars" else value.to_pylist())
+    return None
+
+
+def _plain(values: Array) -> Array:
+    """Intervals, as from `pandas.cut`, and periods as the text by which they are categories."""
+    import pandas as pd
+
+    spell = np.frompyfunc(lambda item: str(item) if isinstance(item, pd.Interval | pd.Period) else item, 1, 1)
+    plain: Array = spell(values) if values.dtype == object else values
+    return plain
 
 
 def attributes(value: Any) -> dict[str, Any]:
@@ -125,6 +139,12 @@ def attributes(value: Any) -> dict[str, Any]:
 
 
 def _object(name: str, given: dict[str, Any]) -> Any:
+    fields = {field.name for field in dataclasses.fields(KINDS[name])} if name in KINDS else None
+    if fields is None or any(key not in fields for key in given if not key.endswith("_")):
+        raise InputError(
+            f"the fit has a part {name!r} that this gpucp cannot read: upgrade gpucp, or if the part is your own, "
+            "import its module first"
+        )
     rebuilt = KINDS[name](**{key: value for key, value in given.items() if not key.endswith("_")})
     vars(rebuilt).update({key: value for key, value in given.items() if key.endswith("_")})
     return rebuilt
@@ -143,10 +163,17 @@ def _pandas(values: Array, labels: Any, index: Array, index_name: Any) -> Any:
     return pd.Series(values, rows, name=labels) if values.ndim == 1 else pd.DataFrame(values, rows, labels)
 
 
+def _columns(columns: dict[str, list[Any]]) -> Any:
+    import pyarrow as pa
+
+    return pa.table(columns)
+
+
 BUILDERS: dict[str, Callable[..., Any]] = {
     "object": _object,
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
     "objects": lambda shape, items: np.fromiter(items, object, len(items)).reshape(shape),
     "sparse": _sparse,
     "pandas": _pandas,
+    "columns": _columns,
 }

@@ -192,7 +192,14 @@ def test_a_search_over_a_built_in_model_needs_no_trust(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "given", [lambda x: pd.qcut(pd.Series(x).rename_axis("id"), 3), lambda x: pl.Series(x > 0), pa.array]
+    "given",
+    [
+        lambda x: pd.qcut(pd.Series(x).rename_axis("id"), 3),
+        lambda x: pd.cut(x, 3),
+        lambda x: pd.array(x > 0),
+        lambda x: pl.Series(x > 0),
+        pa.array,
+    ],
 )
 def test_groups_and_covariates_as_libraries_make_them(given, tmp_path):
     _, graph, X, y = network()
@@ -204,3 +211,24 @@ def test_groups_and_covariates_as_libraries_make_them(given, tmp_path):
     assert same(gpucp.load(tmp_path / "fit").predict_interval(), fit.predict_interval())
     assert "in each group" in fit.predict_interval().guarantee
     assert [name[:5] for name in fit.feature_names_in_] == ["band="] * 3 + ["year="] * 10
+
+
+@pytest.mark.parametrize("frame", [pl.DataFrame, pa.table])
+def test_predictions_in_any_frame_need_no_trust(frame, tmp_path):
+    _, graph, X, y = network()
+    chances, sample = 1 / (1 + np.exp(-X[:, 0])), gpucp.Uniform().sample(graph)
+    model = gpucp.Predictions(frame({"1": chances, "0": 1 - chances}), trained_on={3: "a", 4: "b"}.keys())
+    fit = gpucp.ConformalClassifier(model, random_state=0).fit(sample, X, hide(1.0 * (y > 4)))
+    fit.save(tmp_path / "fit")
+    assert same(gpucp.load(tmp_path / "fit").fit(sample, X, hide(1.0 * (y > 4))).predict_set(), fit.predict_set())
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'"landmarks", ["dict"', b'"beacons", ["dict"'), (b'"places"', b'"sites"')])
+def test_a_part_from_a_later_version_is_not_called_damage(old, new, tmp_path):
+    _, graph, X, y = network()
+    gpucp.ConformalRegressor().fit(gpucp.Uniform().sample(graph), X, y).save(tmp_path / "fit")
+    with np.load(tmp_path / "fit") as archive:
+        header = np.frombuffer(archive["header"].tobytes().replace(old, new), np.uint8)
+        np.savez(tmp_path / "later.npz", **{**archive, "header": header})
+    with pytest.raises(gpucp.InputError, match="cannot read: upgrade gpucp"):
+        gpucp.load(tmp_path / "later.npz")
