@@ -109,6 +109,20 @@ class Ragged:
         )  # fmt: skip
         return sums
 
+    def order(self) -> Array:
+        """The flat positions that sort the values within each segment."""
+        xp = self.device.xp
+        by_value = xp.argsort(self.values, kind="stable")
+        order: Array = by_value.take(xp.argsort(self.segments().take(by_value), kind="stable"))
+        return order
+
+    def ranks(self) -> Array:
+        """Each value's place in its sorted segment, from 0."""
+        xp = self.device.xp
+        ranks: Array = xp.empty(len(self.values), np.int64)
+        ranks[self.order()] = xp.arange(len(ranks)) - self.offsets.take(self.segments())
+        return ranks
+
     def positions(self, keep: Array) -> Ragged:
         """The flat positions at which `keep` is true, in the same segments."""
         xp = self.device.xp

@@ -128,7 +128,7 @@ def _running(weights: Array) -> Array:
 def _knots(scores: Ragged, weights: Array, level: Fraction) -> tuple[Array, Array]:
     """For each segment, its scores rounded up to a few, falling, and the weight of each. Small segments stay whole."""
     xp, sizes = scores.device.xp, scores.sizes[:, None]
-    order = xp.lexsort(xp.stack([-scores.values, scores.segments().astype(np.float64)]))
+    order = scores.with_values(-scores.values).order()
     n_knots, tail = max(min(scores.longest, KNOTS), 1), min(TAIL * float(1 - level), 1 - COARSE / KNOTS)
     shares = np.interp(np.arange(n_knots + 1), [0, KNOTS - COARSE, KNOTS], [0, tail, 1])
     ranks = xp.maximum((scores.device.asarray(shares) * sizes).astype(np.int64), xp.arange(n_knots + 1))

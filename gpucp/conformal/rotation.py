@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from gpucp.backend import Array
 from gpucp.backend.ragged import Ragged, keyed_uniforms
 from gpucp.backend.streams import Streams
@@ -14,11 +12,8 @@ from gpucp.designs.folds import Fold, Folds
 
 def rotations(folds: Folds, count: int, streams: Streams) -> Iterator[tuple[Fold, Fold]]:
     """The training and the calibration fold of each turn. `folds.train` trains in all of them."""
-    nodes, xp = folds.calibration.nodes, folds.calibration.nodes.device.xp
-    owners = nodes.segments()
-    shuffled = xp.lexsort(xp.stack([keyed_uniforms(nodes, streams, "rotation"), owners.astype(np.float64)]))
-    turns = xp.empty(len(owners), np.int64)
-    turns[shuffled] = (xp.arange(len(owners)) - nodes.offsets.take(owners)) % count
+    nodes = folds.calibration.nodes
+    turns = nodes.with_values(keyed_uniforms(nodes, streams, "rotation")).ranks() % count
     for turn in range(count):
         yield together(folds.train, _some(folds.calibration, turns != turn)), _some(folds.calibration, turns == turn)
 

@@ -79,15 +79,9 @@ class Labelled(Batch):
 
 def buy_labels(nodes: Ragged, data: NodeData, labels: int, streams: Streams) -> Ragged:
     """The positions of so many of each replicate's distinct `nodes`, drawn from those whose target is known."""
-    xp = data.device.xp
     known = nodes.positions(data.status.take(nodes.values) == int(Status.LABELLED))
-    segments = known.segments()
     keys = keyed_uniforms(known.gather(nodes.values), streams, "labels")
-    order = xp.argsort(keys)
-    order = order.take(xp.argsort(segments.take(order), kind="stable"))
-    chosen = xp.zeros(len(order), bool)
-    chosen[order] = xp.arange(len(order)) - known.offsets.take(segments) < labels
-    return known.where(chosen)
+    return known.where(known.with_values(keys).ranks() < labels)
 
 
 def find_among(nodes: Ragged, rising: Ragged, n_nodes: int) -> tuple[Array, Array]:

@@ -54,7 +54,6 @@ SIGNATURES = {
     "full_like": "a! fill_value? dtype",
     "interp": "x! xp! fp!",
     "isin": "element! test_elements! assume_unique invert",
-    "lexsort": "keys!",
     "linalg.norm": "x! ord axis keepdims",
     "linalg.pinv": "a! rcond",
     "linalg.qr": "a! mode",
