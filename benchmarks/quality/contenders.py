@@ -41,16 +41,17 @@ def boosted_intervals(trial: Trial) -> Array:
 
 
 def boosted_sets(trial: Trial) -> Array:
-    from crepes import WrapClassifier
+    from crepes import ConformalClassifier
     from sklearn.ensemble import GradientBoostingClassifier
 
     y, X, (train, calibration) = trial.y, _with_degree(trial), _two_folds(trial)
     model = GradientBoostingClassifier(random_state=trial.seed).fit(X[train], y[train])
-    calibration = calibration[np.isin(y[calibration], model.classes_)]
-    wrapped = WrapClassifier(model)
-    wrapped.calibrate(X[calibration], y[calibration], class_cond=True)
+    hinges = np.ones((len(y), _n_classes(trial)))
+    hinges[:, model.classes_.astype(int)] -= model.predict_proba(X)
     sets = np.ones((len(trial.tests), _n_classes(trial)), bool)
-    sets[:, model.classes_.astype(int)] = wrapped.predict_p(X[trial.tests], smoothing=False) > 1 - LEVEL + 1e-12
+    for k in np.unique(y[calibration]).astype(int):  # crepes' own wrapper takes no sparse table
+        conformal = ConformalClassifier().fit(hinges[calibration[y[calibration] == k], k])
+        sets[:, k] = conformal.predict_p(hinges[trial.tests, k, None], smoothing=False)[:, 0] > 1 - LEVEL + 1e-12
     return sets
 
 

@@ -5,6 +5,7 @@ An epoch computes only the labelled nodes and their neighbours, which gives the 
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -15,6 +16,8 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from gpucp.backend import Array
+
+warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
 
 HIDDEN, EPOCHS, PATIENCE = 64, 300, 30
 LEARNING_RATE, WEIGHT_DECAY = 0.01, 5e-4
