@@ -49,7 +49,7 @@ def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -
     outside, split, level = pipeline.outside(data, batch, streams), pipeline.split(), float(max(pipeline.levels))
     folds = batch.folds(data, split.beside(len(outside)), streams)
     train, calibration, test = _on_host(folds)
-    screening, screened = pipeline.screen(data, np.union1d(train, calibration), test)
+    screening, screened = pipeline.screen(data, np.union1d(train, calibration), test, folds.calibration)
     response = model_response(data, batch, folds, screening, level)
     if response.odds and split.thrift:  # uneven weights need all of calibration's share
         folds = batch.folds(data, replace(split, thrift=None), streams)

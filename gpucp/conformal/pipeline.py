@@ -27,7 +27,7 @@ from gpucp.conformal.groups import Groups
 from gpucp.conformal.output import Output, SplitOutput
 from gpucp.conformal.rotation import rotations
 from gpucp.conformal.scores import Score, Scorer
-from gpucp.conformal.screening import Screening, screen
+from gpucp.conformal.screening import Screening, acquit, screen
 from gpucp.conformal.set_scores import own_columns
 from gpucp.conformal.strata import Strata, Stratifier
 from gpucp.designs.batch import Batch
@@ -132,9 +132,12 @@ class Pipeline:
         some = streams.generator("outside").permutation(np.flatnonzero(spare))[:MOST_OUTSIDE]
         return np.sort(some).astype(np.int32)
 
-    def screen(self, data: NodeData, labelled: Array, unlabelled: Array) -> tuple[Screening, NodeData]:
+    def screen(
+        self, data: NodeData, labelled: Array, unlabelled: Array, calibration: Fold | None = None
+    ) -> tuple[Screening, NodeData]:
         """Leave out the covariates that mean something else for these unlabelled nodes than for the labelled."""
         screening = screen(data, labelled, unlabelled)
+        screening = screening if calibration is None else acquit(screening, data, calibration, unlabelled)
         return screening, replace(data, covariates=data.covariates.without(screening.left_out))
 
     def fit(

@@ -72,11 +72,14 @@ class Odds:
     floor: float = 0.0
     # Beyond this weight, too few calibration nodes resemble a node.
     cap: float = np.inf
+    # Whether the labels that were compared lie outside the sample. The weight is then the chance of having none.
+    outside: bool = False
 
     def weights(self, traits: Array, fold: Fold) -> Array:
         ranked = _ranked(traits[to_host(fold.nodes.values)], self.quantiles)[:, self.terms]
         chances = np.maximum(self.fitted.predict(Ragged.single(np.ascontiguousarray(ranked))), 1e-12)
-        weights: Array = (self.factor * chances[:, 1] / chances[:, 0] + self.floor) * _own_weights(fold)
+        odds = self.factor * chances[:, 1] / chances[:, 0]
+        weights: Array = (odds / (1 + odds) if self.outside else odds + self.floor) * _own_weights(fold)
         return weights
 
 
@@ -124,6 +127,11 @@ def model_response(data: NodeData, batch: Batch, folds: Folds, screening: Screen
     if not len(folds.calibration.nodes.values):
         return Response()
     response = _by_traits(data, folds, screening, labelled, unlabelled, level)
+    if batch.members is None and not response.odds:
+        # A walk stands for all the nodes that it missed, and those of them with a label may be a selection.
+        missed = np.setdiff1d(np.flatnonzero(data.host_status == Status.LABELLED), labelled, assume_unique=True)
+        wanted = np.setdiff1d(to_host(folds.test.nodes.values), sampled)
+        return _by_traits(data, folds, screening, missed, wanted, level, outside=True)
     others = np.setdiff1d(members[data.host_status[members] == Status.LABELLED], labelled, assume_unique=True)
     # Calibrating each class by itself needs no help against a selection by class.
     if data.n_classes or not differ_in_target(data, labelled, others):
@@ -145,15 +153,18 @@ def _for_the_rest(response: Response, data: NodeData, calibration: Fold, taken: 
 
 
 def _by_traits(
-    data: NodeData, folds: Folds, screening: Screening, labelled: Array, unlabelled: Array, level: float
-) -> Response:
+    data: NodeData, folds: Folds, screening: Screening, labelled: Array, unlabelled: Array, level: float,
+    outside: bool = False,
+) -> Response:  # fmt: skip
     excluded = [set(screening.left_out), *[set(screening.left_out) - screening.doubtful] * bool(screening.doubtful)]
     views = [data.covariates.without(columns) for columns in excluded]
     found = [find_differences(data, covariates, labelled, unlabelled) for covariates in views]
     if not any(found):
         return Response()
     odds = [
-        _fit_odds(data, _traits(data, folds, covariates, each), folds, labelled, unlabelled, level) if each else None
+        _fit_odds(data, _traits(data, folds, covariates, each), folds, labelled, unlabelled, level, outside)
+        if each
+        else None
         for covariates, each in zip(views, found, strict=True)
     ]
     warning = f"{found[-1] or found[0]}, so calibration is weighted for that and the guarantee is approximate."
@@ -175,7 +186,9 @@ def _traits(data: NodeData, folds: Folds, covariates: Covariates, found: Differe
     return Traits(encoder, found.degree, anchors)
 
 
-def _fit_odds(data: NodeData, traits: Traits, folds: Folds, labelled: Array, unlabelled: Array, level: float) -> Odds:
+def _fit_odds(
+    data: NodeData, traits: Traits, folds: Folds, labelled: Array, unlabelled: Array, level: float, outside: bool
+) -> Odds:
     values = traits.of(data)
     compared = labelled[~np.isin(data.node_ids.take(labelled), _anchors(traits))]
     sides = [nodes[:: len(nodes) // MOST_NODES + 1] for nodes in (compared, unlabelled)]
@@ -190,7 +203,9 @@ def _fit_odds(data: NodeData, traits: Traits, folds: Folds, labelled: Array, unl
     )
 
     factor = len(unlabelled) / len(labelled) * len(sides[0]) / len(sides[1])
-    odds = Odds(traits, quantiles, terms, fitted, factor, _floor(data, folds.test, labelled, unlabelled))
+    odds = Odds(
+        traits, quantiles, terms, fitted, factor, _floor(data, folds.test, labelled, unlabelled), outside=outside
+    )
     calibrating = ~np.isin(data.node_ids.take(folds.calibration.nodes.values), _anchors(traits))
     return replace(odds, cap=_cap(odds.weights(values, folds.calibration)[calibrating], level))
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.streams import Streams
 from gpucp.conformal.arithmetic import Identity, identities
 from gpucp.conformal.differences import differ_in, mid_ranks
 from gpucp.designs.data import NodeData
+from gpucp.designs.folds import Fold
 from gpucp.errors import name_some
 
 FROM_TARGET = "made from the target"
@@ -27,6 +29,8 @@ CLEAR_DIFFERENCE = 4.5
 NEARLY_ALL = 0.95
 # A column with more values than this that is constant for the unlabelled nodes has been filled in.
 FEW_VALUES = 10
+# Thinning keeps every node above this quantile of the weights.
+THINNED_BELOW, FEWEST_TO_ACQUIT = 0.9, 50
 # Formulas are sought among so many columns, on so many labelled nodes.
 FORMULA_COLUMNS, FORMULA_NODES = 200, 500
 
@@ -77,6 +81,23 @@ def screen(data: NodeData, labelled: Array, unlabelled: Array) -> Screening:
     for column in _in_formulas(data, labelled, unlabelled, (made | filled)[encoder.origins]):
         left_out[encoder.columns[encoder.origins[column]]] = WITH_TARGET
     return Screening(left_out, frozenset(encoder.columns[i] for i in np.flatnonzero(honest).tolist()))
+
+
+def acquit(screening: Screening, data: NodeData, calibration: Fold, unlabelled: Array) -> Screening:
+    """Keeps the doubtful columns that the design explains, as when a walk prefers hubs and only hubs are partners.
+
+    Thinned by their weights, the calibration nodes are like the unlabelled ones.
+    """
+    if calibration.weights is None or not screening.doubtful or not len(calibration.nodes.values):
+        return screening
+    nodes, weights = to_host(calibration.nodes.values), to_host(calibration.weights)
+    draws = Streams(0).generator("thinning").random(len(nodes))
+    alike = nodes[draws * np.quantile(weights, THINNED_BELOW) < weights]
+    if len(alike) < FEWEST_TO_ACQUIT:
+        return screening
+    kept = screening.doubtful - set(screen(data, alike, unlabelled).left_out)
+    left_out = {name: why for name, why in screening.left_out.items() if name not in kept}
+    return Screening(left_out, screening.doubtful - kept)
 
 
 def _in_formulas(data: NodeData, labelled: Array, unlabelled: Array, left_out: Array) -> list[int]:

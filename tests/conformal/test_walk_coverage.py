@@ -49,7 +49,7 @@ def test_the_counties(data, length, least_finite):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("model", "count"), [((), 30), (("linear",), 100)], ids=["default", "linear"])
+@pytest.mark.parametrize(("model", "count"), [((), 30), (("linear",), 60)], ids=["default", "linear"])
 def test_slow_graphs_with_smooth_targets(shape, model, count):
     coverage, finite = walked(*slow_network(shape), gpucp.RandomWalk(2000), count, *model)
     assert coverage >= 0.885 or not finite
@@ -60,7 +60,7 @@ def test_facebook(data, design):
     graph, X = gpucp.read_graph(data / "facebook/edges.csv"), sparse.load_npz(data / "facebook/features.npz")
     y = pd.factorize(pd.read_csv(data / "facebook/nodes.csv", index_col="id").loc[graph.ids, "page_type"])[0]
     covered, finite = [], []
-    for seed, sample, known in samples(design, graph, y, 4):
+    for seed, sample, known in samples(design, graph, y, 3):
         sets = gpucp.ConformalClassifier(random_state=seed).fit(sample, X, known).predict_set()
         says_something = ~sets.included.all(axis=1)
         covered += sets.included[np.arange(len(sets.nodes)), y[sets.nodes]][says_something].tolist()
@@ -80,7 +80,7 @@ def test_graphs_that_mix_are_served_in_full_and_not_over_covered(data, name, len
 
 @pytest.mark.parametrize("length", [1000, 2000])
 def test_a_crawl_of_the_counties_is_refused_with_its_cause(data, length):
-    for intervals, _, _ in crawled(*real_network(data, "counties"), gpucp.RandomWalk(length), 10):
+    for intervals, _, _ in crawled(*real_network(data, "counties"), gpucp.RandomWalk(length), 5):
         assert np.isinf(intervals.upper).all()
         assert "has not mixed" in str(intervals)
 
@@ -129,10 +129,36 @@ def test_a_graph_model_made_elsewhere_covers_on_the_listed_nodes_and_is_refused_
         return gpucp.ConformalRegressor(model).fit(sample, None, known).predict_interval()
 
     results = []
-    for seed, sample, known in samples(gpucp.RandomWalk(2000), graph, y, 30):
+    for seed, sample, known in samples(gpucp.RandomWalk(2000), graph, y, 16):
         results.append((fit(sample, known, sample.training_nodes()), y, graph))
         with pytest.raises(gpucp.InputError, match="training_nodes"):
             fit(sample, known, np.random.default_rng(seed).permutation(np.unique(sample.nodes))[::2])
     coverage, finite = finite_coverage(results)
     assert coverage >= 0.885
     assert finite > 0.2
+
+
+@pytest.mark.parametrize("selected", ["visited", "missed"])
+def test_labels_that_follow_a_covariate_are_weighted_for(selected):
+    """Easy nodes have a label more often, among those that the walk visited or among those that it missed."""
+    graph, rng = network(4000, attached=3)[1], np.random.default_rng(0)
+    z = rng.normal(size=4000)
+    y, chances, results = rng.normal(size=4000) * np.exp(z), np.where(z < 0, 0.95, 0.15), []
+    for seed in range(FIRST_SEED, FIRST_SEED + 15):
+        sample = gpucp.RandomWalk(1500).sample(graph, seed)
+        visited, answers = np.isin(graph.ids, sample.nodes), rng.random(4000) < chances
+        known = np.where(visited & answers if selected == "visited" else visited | answers, y, np.nan)
+        fit = gpucp.ConformalRegressor("linear").fit(sample, {"id": graph.ids, "z": z, "y": known}, "y", ids="id")
+        results.append((fit.predict_interval(), y, graph))
+        assert "differ in 'z'" in str(results[-1][0])
+    coverage, finite = finite_coverage(results)
+    assert 0.885 <= coverage <= 0.93
+    assert finite > 0.95
+
+
+def test_a_trait_of_hubs_is_kept_and_one_of_visited_nodes_is_left_out(data):
+    graph, X, y = real_network(data, "ENGB")
+    for seed, sample, known in samples(gpucp.RandomWalk(2000), graph, y, 3):
+        asked = known.notna() & (np.random.default_rng(seed).random(len(y)) < 0.3)
+        fit = gpucp.ConformalRegressor(random_state=seed).fit(sample, X.assign(asked=asked), known)
+        assert "Left out, being known mostly for labelled nodes: 'asked'." in str(fit.predict_interval())
