@@ -23,6 +23,7 @@ from gpucp.errors import InputError, name_some
 from gpucp.graph.graph import Graph, check_graph
 from gpucp.models.base import Model
 from gpucp.tables.encoded import Encoder
+from gpucp.tables.ids import NodeIds
 from gpucp.tables.join import Table
 
 
@@ -80,6 +81,8 @@ class NewNodes:
     with_degrees: NewNodes | None = None
     # None where it does not matter which node a row is.
     landmarks: Landmarks | None = None
+    # Ids by reason: members that had no row, and for whom the calibration nodes cannot stand.
+    skipped: Mapping[str, Array] = field(default_factory=dict)
 
     def answer(self, X: Any, ids: Any, graph: Graph | None, groups: Any) -> Answer:
         table, graph = Table.of(X, None, ids), None if graph is None else check_graph(graph)
@@ -90,6 +93,8 @@ class NewNodes:
         data = self._bind(table, graph, groups)
         device, asked = data.device, data.table.in_row_order()
         fold = self.reach.admit(data, Ragged.single(device.asarray(asked, np.int32)))
+        skipped = {why: NodeIds(ids).find(data.node_ids.take(asked)) >= 0 for why, ids in self.skipped.items()}
+        fold = replace(fold, unsupported={**fold.unsupported, **device.move(skipped)})
         if sum((outside := count_unsupported(fold)).values()) == len(asked):
             raise InputError(f"this fit cannot cover these nodes: {'; '.join(outside)}")
         (fold, output), used = self._predict(data, fold), self.guarantee

@@ -11,6 +11,7 @@ from gpucp.backend import Array, get_device, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.streams import Streams
 from gpucp.conformal.answer import Answer, NewNodes
+from gpucp.conformal.differences import find_differences
 from gpucp.conformal.guarantee import Guarantee, by_first_reason, count_unsupported, left_out_remarks
 from gpucp.conformal.landmarks import Landmarks
 from gpucp.conformal.pipeline import Pipeline
@@ -21,6 +22,7 @@ from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Folds
 from gpucp.designs.sample import Sample
 from gpucp.errors import InputError, name_some
+from gpucp.tables.encoded import Covariates
 
 
 def fit_sample(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -> tuple[Answer, NewNodes]:
@@ -85,8 +87,19 @@ def _fit(pipeline: Pipeline, sample: Sample, data: NodeData, streams: Streams) -
     reads_ids = reach.reads_ids or leans_on_others or pipeline.enrichment.graph is not False or response.odds
     landmarks = Landmarks.of(data) if reads_ids and data.ties is not None and data.ties.n_edges else None
     return answer, NewNodes(
-        kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes, landmarks=landmarks
-    )
+        kept, pipeline.model, reach, response, encoder, complete, guarantee, data.classes,
+        landmarks=landmarks, skipped=_unlike_skipped(data, batch),
+    )  # fmt: skip
+
+
+def _unlike_skipped(data: NodeData, batch: Batch) -> dict[str, Array]:
+    """Members without a row cannot be weighted for, but the graph can show that they need it."""
+    sampled = to_host(batch.nodes.values)
+    labelled, absent = (sampled[data.host_status[sampled] == each] for each in (Status.LABELLED, Status.NO_ROW))
+    if batch.members is None or not find_differences(data, Covariates.none(data.n_nodes), labelled, absent):
+        return {}
+    reason = "they had no row in the fit and are unlike its labelled nodes; fit again with their rows, without a target"
+    return {reason: data.node_ids.take(np.unique(absent))}
 
 
 def _left_out(data: NodeData, reasons: Mapping[str, Array], test: Array) -> dict[str, Array]:

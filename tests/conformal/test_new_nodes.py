@@ -82,6 +82,20 @@ def test_other_nodes_are_not_taken_for_the_fitted_ones(model, design):
         assert len(fit.predict_interval(X=X, ids=graph.ids, graph=gpucp.Graph.from_networkx(changed))) == 300
 
 
+def test_skipped_members_are_served_only_if_they_are_like_the_labelled(device):
+    _, graph, X, y = network(900)
+    by_degree = np.argsort(gpucp.backend.to_host(graph.degrees), kind="stable")
+
+    def ask(known, new):
+        fit = gpucp.ConformalRegressor(skip_absent=True, random_state=0)
+        fit.fit(gpucp.Uniform().sample(graph), X[known], y[known], ids=known)
+        return fit.predict_interval(X=X[new], ids=new)
+
+    assert not ask(*np.split(np.random.default_rng(0).permutation(900), 2)).n_infinite
+    with pytest.raises(gpucp.InputError, match="fit again with their rows"):
+        ask(*np.split(by_degree, 2))
+
+
 def test_text_ids_do_not_change_the_draws_of_numbered_ones():
     _, graph, X, y = network()
     fit = gpucp.ConformalClassifier("linear", score="aps").fit(gpucp.Uniform().sample(graph), X, y > 4)
