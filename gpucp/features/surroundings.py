@@ -6,11 +6,11 @@ These are the same function of the graph and the table for every node, so they a
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpucp.backend import Array, device_of
+from gpucp.backend import Array, device_of, to_host
 from gpucp.backend.state import stored
 from gpucp.graph.csr import Csr, build_csr
 from gpucp.graph.diffusion import neighbor_means
@@ -48,6 +48,8 @@ class Surroundings:
     degrees: Array
     # The PageRank that a node passes along each tie, where the ranks average 1.
     rank_per_tie: Array
+    # The chance that two steps from a node lead back to it.
+    returns: Array
     directed: bool
     # The mean of `own` at the end of a random tie.
     usual: Array
@@ -63,7 +65,8 @@ class Surroundings:
         own = _own(degrees, ranks, graph.degrees if graph.directed else None, covariates, known)
         one_hop = neighbor_means(ties, own)
         usual = (own * degrees).sum(axis=0, dtype=np.float64) / max(len(ties.indices), 1)
-        return cls(own, one_hop, neighbor_means(ties, one_hop), degrees, rank_per_tie, graph.directed, usual)
+        two_hops, returns = neighbor_means(ties, one_hop), neighbor_means(ties, 1 / xp.maximum(degrees, 1))
+        return cls(own, one_hop, two_hops, degrees, rank_per_tie, returns, graph.directed, usual)
 
     def of_newcomers(self, ties: Csr, out_degrees: Array, covariates: Array) -> Surroundings:
         """As if each had joined the graph alone. `ties` has a row for each newcomer, of the nodes known here."""
@@ -72,14 +75,27 @@ class Surroundings:
         own = _own(degrees, ranks, out_degrees if self.directed else None, covariates, known)
         neighbors = self.own.copy()
         neighbors[:, LOG_DEGREE] = xp.log1p(grown[:, 0])
-        returning = own * neighbor_means(ties, 1 / grown)
-        two_hops = neighbor_means(ties, self.one_hop * (self.degrees / grown)) + returning
-        return Surroundings(own, neighbor_means(ties, neighbors), two_hops, degrees, ranks, self.directed, self.usual)
+        neighbors[:, LOG_PAGERANK] += xp.log(grown / xp.maximum(self.degrees, 1))[:, 0]
+        returns = neighbor_means(ties, 1 / grown)
+        one_hop = neighbor_means(ties, neighbors)
+        two_hops = neighbor_means(ties, self.one_hop * (self.degrees / grown)) + own * returns
+        return Surroundings(own, one_hop, two_hops, degrees, ranks, returns, self.directed, self.usual)
+
+    def with_covariates(self, covariates: Array) -> Surroundings:
+        """A node that had no row counts in its own mean over two hops, as the nodes that had one do."""
+        two_hops, missed = self.two_hops.copy(), self.returns * (1 - self.own[:, KNOWN, None])
+        two_hops[:, KNOWN] += missed[:, 0]
+        two_hops[:, OUT_SHARE + self.directed :] += missed * covariates
+        return replace(self, two_hops=two_hops)
+
+    def lacked_covariates(self) -> Array:
+        """On the host: the nodes whose covariates are missing from their neighbours' means."""
+        lacked: Array = (to_host(self.own[:, KNOWN]) == 0) & (self.own.shape[1] > OUT_SHARE + self.directed)
+        return lacked
 
     def take(self, rows: Array) -> Surroundings:
-        arrays = self.own, self.one_hop, self.two_hops, self.degrees, self.rank_per_tie
-        own, one_hop, two_hops, degrees, rank_per_tie = (each.take(rows, axis=0) for each in arrays)
-        return Surroundings(own, one_hop, two_hops, degrees, rank_per_tie, self.directed, self.usual)
+        by_node = "own", "one_hop", "two_hops", "degrees", "rank_per_tie", "returns"
+        return replace(self, **{name: getattr(self, name).take(rows, axis=0) for name in by_node})
 
     @property
     def n_own(self) -> int:

@@ -227,13 +227,16 @@ class KnownGraph:
         for unsupported in fold.unsupported.values():  # their intervals are infinite whatever their ties are
             places = np.where(to_host(unsupported), np.maximum(places, 0), places)
         rows = device.asarray(np.maximum(places, 0))
-        graph, labels = self.surroundings.take(rows).columns(), self.labels.take(rows, axis=0)
+        graph = self.surroundings.take(rows).with_covariates(covariates.take(fold.nodes.values, axis=0)).columns()
+        labels = self.labels.take(rows, axis=0)
         if len(new := np.flatnonzero(places < 0)):
             needing = f"node {name_some(data.node_ids.take(asked[new]))}, which the fit's graph lacked,"
             ties, out_degrees = self._ties(data.require_graph(needing), asked[new])
             at, own = device.asarray(new), covariates.take(device.asarray(asked[new]), axis=0)
             graph[at] = self.surroundings.of_newcomers(ties, out_degrees, own).columns()
-            labels[at] = self.spread.at(ties, Ragged.single(device.xp.arange(len(new), dtype=np.int32)))
+            degrees = self.surroundings.degrees  # one more tie dilutes a neighbour's mean
+            diluted = replace(self.spread, fields=self.spread.fields * (degrees / (degrees + 1)))
+            labels[at] = diluted.at(ties, Ragged.single(device.xp.arange(len(new), dtype=np.int32)))
         return [Block(self.names, Dense(graph), by_row=True), Block(self.spread.names(), Dense(labels), by_row=True)]
 
     def _ties(self, graph: Graph, new: Array) -> tuple[Csr, Array]:
@@ -268,7 +271,10 @@ class _Kept(Features):
         return replace(rows, network=[*rows.network, *_held(added, self.ranges)])
 
     def are_approximate(self, ids: Array) -> bool:
-        return self.known is not None and bool((self.known.places(ids) < 0).any())
+        if self.known is None:
+            return False
+        places = self.known.places(ids)
+        return bool(((places < 0) | self.known.surroundings.lacked_covariates()[places]).any())
 
 
 def _held(blocks: Sequence[Block], ranges: Sequence[Ranges]) -> list[Block]:

@@ -201,3 +201,20 @@ def test_the_command_saves_and_loads(tmp_path, monkeypatch, capsys):
     ]:
         assert main(line.split()) == 1
         assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("graph_had_them", [True, False])
+def test_the_default_covers_new_counties(data, graph_had_them):
+    whole = gpucp.read_graph(data / "counties/edges.csv")
+    table = pd.read_csv(data / "counties/nodes.csv", dtype={"fips": str}).set_index("fips").loc[whole.ids]
+    g, covered = whole.to_networkx(), []
+    for seed in range(20):
+        sample = gpucp.Uniform(600 if graph_had_them else 2400).sample(whole, seed)
+        known, new = table.loc[sample.nodes], table.drop(index=sample.nodes)
+        if not graph_had_them:
+            sample = gpucp.Uniform().sample(gpucp.Graph.from_networkx(g.subgraph(known.index)))
+        fit = gpucp.ConformalRegressor(random_state=seed).fit(sample, known, "margin")
+        intervals = fit.predict_interval(X=new, graph=whole)
+        covered.append(intervals.evaluate(new["margin"]).coverage)
+    assert "about 90%" in intervals.guarantee
+    assert np.mean(covered) > 0.883
