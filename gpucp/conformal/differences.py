@@ -1,7 +1,7 @@
 """The one check of whether labels are missing at random: do labelled and unlabelled nodes differ?
 
-It looks at each covariate, at the degree, and at how labels cluster on the graph. Where labels are missing at random
-it fires in about `FALSE_ALARMS` of samples or fewer.
+It looks at each covariate, at pairs of them, at the degree, and at how labels cluster on the graph. Where labels are
+missing at random it fires in about `FALSE_ALARMS` of samples or fewer.
 """
 
 from __future__ import annotations
@@ -26,6 +26,8 @@ MOST_NODES = 10_000
 # Once the check has fired, a column this many standard errors out is worth weighting for too.
 SUGGESTIVE = 2.5
 MOST_COLUMNS = 12
+# Pairs are tried among so many columns, and so many are kept.
+MOST_PAIRED, MOST_PAIRS = 128, 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Differences:
     suggestive: Sequence[str] = ()
     degree: bool = False
     clustered: bool = False
+    # Encoded columns that differ together, beyond what each does alone.
+    pairs: Sequence[tuple[str, str]] = ()
 
     def __bool__(self) -> bool:
         return bool(self.clear) or self.degree or self.clustered
@@ -55,14 +59,34 @@ def find_differences(data: NodeData, covariates: Covariates, labelled: Array, un
         FALSE_ALARMS / 12
     )
 
-    distances, n_tests = _distances(covariates.numbers[nodes], is_labelled)
+    rows = covariates.numbers[nodes]
+    distances, n_tests = _distances(rows, is_labelled)
     encoder = covariates.encoder
     by_column = np.zeros(len(encoder.columns))
     np.maximum.at(by_column, encoder.origins, distances)
     ranked = np.argsort(-by_column, kind="stable")[:MOST_COLUMNS].tolist()
     limits = _beyond(FALSE_ALARMS / 6 / max(n_tests, 1)), max(SUGGESTIVE, _beyond(0.25 / max(n_tests, 1)))
     clear, suggestive = ([encoder.columns[i] for i in ranked if by_column[i] > limit] for limit in limits)
-    return Differences(clear, suggestive, bool(degree), clustered)
+    pairs = _pairs(rows, np.argsort(-distances, kind="stable")[:MOST_PAIRED], is_labelled)
+    paired = [encoder.columns[encoder.origins[i]] for pair in pairs for i in pair]
+    clear, suggestive = (list(dict.fromkeys([*columns, *paired])) for columns in (clear, suggestive))
+    named = [(encoder.names[one], encoder.names[other]) for one, other in pairs]
+    return Differences(clear, suggestive, bool(degree), clustered, named)
+
+
+def _pairs(rows: Any, columns: Array, is_labelled: Array) -> list[list[int]]:
+    """Of these columns, those whose ranks' product says more of having a label than the ranks do, clearest first."""
+    if len(columns) < 2:
+        return []
+    dense = rows[:, columns] if isinstance(rows, np.ndarray) else rows[:, columns].toarray()
+    ranks = np.array([mid_ranks(values, np.sort(values[~np.isnan(values)])) for values in dense.T])
+    centred, products, largest = is_labelled - is_labelled.mean(), ranks @ ranks.T, abs(ranks).max(axis=1)
+    left = centred - np.linalg.lstsq(products, ranks @ centred, rcond=None)[0] @ ranks
+    squares = ranks**2 @ (ranks**2).T - products**2 / len(left)
+    distances = np.triu(_standard_errors(ranks * left @ ranks.T, squares, np.outer(largest, largest), is_labelled), 1)
+    clear = np.argwhere(distances > _beyond(FALSE_ALARMS / 6 / len(columns) ** 2))
+    pairs: list[list[int]] = columns[clear[np.argsort(-distances[*clear.T])[:MOST_PAIRS]]].tolist()
+    return pairs
 
 
 def differ_in_target(data: NodeData, some: Array, others: Array) -> bool:

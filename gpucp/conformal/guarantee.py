@@ -45,7 +45,7 @@ class Guarantee:
         reasons = dict(self.unsupported)
         if (rest := n_infinite - sum(reasons.values())) > 0:
             reasons[self.shortage(levels)] = rest
-        infinite = [f"For {count:,} nodes nothing can be ruled out: {reason}." for reason, count in reasons.items()]
+        infinite = [f"For {_nodes(count)} nothing can be ruled out: {reason}." for reason, count in reasons.items()]
         return [*self.warnings, *infinite]
 
     def shortage(self, levels: Sequence[float]) -> str:
@@ -61,6 +61,10 @@ class Guarantee:
     @staticmethod
     def _within(units: Sequence[str]) -> str:
         return f" in each {' and '.join(units)}" if units else ""
+
+
+def _nodes(count: int) -> str:
+    return "one node" if count == 1 else f"{count:,} nodes"
 
 
 def by_first_reason(values: Array, masks: Mapping[str, Array]) -> dict[str, Array]:

@@ -27,7 +27,7 @@ from gpucp.tables.encoded import Covariates, Encoder
 # Nearness to the training nodes is their share at the end of walks of these lengths.
 STEPS = (1, 2, 4, 8)
 FEWEST_ANCHORS = 20
-KNOTS, QUANTILES_KEPT, MOST_TERMS, MOST_NODES = 6, 512, 60, 20_000
+KNOTS, CUTS, QUANTILES_KEPT, MOST_TERMS, MOST_NODES = 6, 37, 512, 60, 20_000
 UNLIKE = "too few labelled nodes are like them; label some of them, drawn at random"
 
 
@@ -40,6 +40,26 @@ class Traits:
     degree: bool
     # The ids of labelled nodes that do not calibrate, where nearness to them matters.
     anchors: Array | None
+    # Two covariates whose product matters: the position of each, and the rank from which it is measured.
+    pairs: Sequence[tuple[int, int, float, float]] = ()
+
+    def centred(self, ranked: Array, is_unlabelled: Array) -> Traits:
+        """With each pair measured from where the sign of its product says most."""
+        pairs, contrast = [], is_unlabelled - is_unlabelled.mean()
+        for one, other, *_ in self.pairs:
+            cuts = np.quantile(ranked[:, [one, other]], np.linspace(0.05, 0.95, CUTS), axis=0).T + 1e-9
+            first, second = np.sign(ranked[:, [one]] - cuts[0]), np.sign(ranked[:, [other]] - cuts[1])
+            i, j = divmod(int(abs(first.T * contrast @ second).argmax()), CUTS)
+            pairs.append((one, other, float(cuts[0, i]), float(cuts[1, j])))
+        return replace(self, pairs=pairs)
+
+    def ranked(self, rows: Array, quantiles: Sequence[Array]) -> Array:
+        """Ranks with their tails drawn out, where the odds go on rising; which values are missing; and products."""
+        ranks = [
+            np.arctanh(2 * (1 - 1 / QUANTILES_KEPT) * mid_ranks(*each)) for each in zip(rows.T, quantiles, strict=True)
+        ]
+        products = [(ranks[one] - first) * (ranks[other] - second) for one, other, first, second in self.pairs]
+        return np.column_stack([*ranks, np.isnan(rows), *products, *np.sign(products)])
 
     def of(self, data: NodeData) -> Array:
         """A row for every node."""
@@ -76,7 +96,7 @@ class Odds:
     outside: bool = False
 
     def weights(self, traits: Array, fold: Fold) -> Array:
-        ranked = _ranked(traits[to_host(fold.nodes.values)], self.quantiles)[:, self.terms]
+        ranked = self.traits.ranked(traits[to_host(fold.nodes.values)], self.quantiles)[:, self.terms]
         chances = np.maximum(self.fitted.predict(Ragged.single(np.ascontiguousarray(ranked))), 1e-12)
         odds = self.factor * chances[:, 1] / chances[:, 0]
         weights: Array = (odds / (1 + odds) if self.outside else odds + self.floor) * _own_weights(fold)
@@ -183,7 +203,8 @@ def _traits(data: NodeData, folds: Folds, covariates: Covariates, found: Differe
     encoder = replace(
         covariates.encoder, columns=[name for name in covariates.encoder.columns if name in found.suggestive]
     )
-    return Traits(encoder, found.degree, anchors)
+    pairs = [(encoder.names.index(one), encoder.names.index(other), 0.0, 0.0) for one, other in found.pairs]
+    return Traits(encoder, found.degree, anchors, pairs)
 
 
 def _fit_odds(
@@ -195,7 +216,8 @@ def _fit_odds(
     rows, is_unlabelled = values[np.concatenate(sides)], np.repeat(np.arange(2, dtype=np.int32), list(map(len, sides)))
     # Both kinds count alike, so that the knots fall where the rarer kind is too.
     quantiles = [np.sort(np.concatenate([_spaced(values[side, j]) for side in sides])) for j in range(values.shape[1])]
-    ranked = _ranked(rows, quantiles)
+    traits = traits.centred(traits.ranked(rows, quantiles), is_unlabelled)
+    ranked = traits.ranked(rows, quantiles)
     contrast = abs((is_unlabelled - is_unlabelled.mean()) @ ranked)
     terms = np.sort(np.argsort(-contrast - (np.ptp(ranked, axis=0) > 0), kind="stable")[:MOST_TERMS])
     fitted = Spline(KNOTS).fit_classes(
@@ -228,14 +250,6 @@ def _cap(weights: Array, level: float) -> float:
     ordered = np.sort(weights)
     affordable = np.cumsum(ordered) * (1 - level) / level
     return float(affordable[ordered <= affordable].max(initial=0))
-
-
-def _ranked(rows: Array, quantiles: Sequence[Array]) -> Array:
-    """Ranks with their tails drawn out, where the odds go on rising, and which values are missing."""
-    ranks = [
-        np.arctanh(2 * (1 - 1 / QUANTILES_KEPT) * mid_ranks(*pair)) for pair in zip(rows.T, quantiles, strict=True)
-    ]
-    return np.column_stack([*ranks, np.isnan(rows)])
 
 
 def _spaced(values: Array) -> Array:

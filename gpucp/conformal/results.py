@@ -20,6 +20,11 @@ from gpucp.tables.join import values_for
 UNSEEN = "or a class not seen"
 
 
+def escaped(label: Any) -> str:
+    """A class as it stands in a set, where a bar parts one from the next."""
+    return str(label).replace("|", "\\|")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Unserved(Tabular):
     nodes: Array
@@ -160,6 +165,6 @@ class Sets(Prediction):
     def _spell(self, included: Array) -> Array:
         """Each set as "{a|b}", spelled once per distinct set."""
         patterns, which = np.unique(included, axis=0, return_inverse=True)
-        labels = np.array([*map(str, self.classes.tolist()), UNSEEN], object)
+        labels = np.array([*map(escaped, self.classes.tolist()), UNSEEN], object)
         spelled = ["{" + "|".join(labels[pattern]) + "}" for pattern in patterns]
         return np.array(spelled, object)[which.reshape(-1)]

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucp.backend import Array, to_host
 from gpucp.conformal.evaluation import Evaluation, Outcomes, Truth
-from gpucp.conformal.results import UNSEEN
+from gpucp.conformal.results import UNSEEN, escaped
 from gpucp.errors import InputError
 from gpucp.graph.graph import Graph
 from gpucp.io.files import PathLike
@@ -58,7 +58,8 @@ class Written:
         classes, levels = [name.removeprefix("p_") for name in self.rows.column_names if name.startswith("p_")], []
         for each in self.columns:
             spelled, which = np.unique(self._column(each[0], False), return_inverse=True)
-            members = [[f"|{label}|" in f"|{text[1:-1]}|" for label in (*classes, UNSEEN)] for text in spelled]
+            named = [re.split(r"(?<!\\)\|", text[1:-1]) for text in spelled]
+            members = [[escaped(label) in names for label in (*classes, UNSEEN)] for names in named]
             levels.append(np.array(members)[which])
         included: Array = np.stack(levels, axis=2)
         return Outcomes.of_sets(truth, classes, included, included.min(axis=1))

@@ -49,6 +49,12 @@ def refuse_frozen(estimator: Any, method: str, X: Callable[[], Any], y: Array) -
         )
 
 
+def has_method(estimator: Any, name: str) -> bool:
+    """A stack shows the methods of its default final estimator only once it is fitted."""
+    stacks_by_default = getattr(estimator, "final_estimator", "") is None
+    return hasattr(type(estimator) if stacks_by_default else estimator, name)
+
+
 def picks_columns(estimator: Any) -> bool:
     """Whether it has a part that may count on the columns' names or positions."""
     return any(hasattr(part, "transformers") or hasattr(part, "func") for part in _parts(estimator))

@@ -16,6 +16,7 @@ from gpucp.models.base import Model, Predictor, Training
 from gpucp.models.estimators import (
     FrozenError,
     fit_copy,
+    has_method,
     has_own_parts,
     name_of,
     picks_columns,
@@ -54,7 +55,7 @@ class External(Model):
         return self._learn(training, (len(levels),), settings, lambda y: np.quantile(y if len(y) else [0], levels))
 
     def learn_classes(self, training: Training) -> Predictor:
-        if not hasattr(self.estimator, "predict_proba"):
+        if not has_method(self.estimator, "predict_proba"):
             raise InputError(f"{self.name} has no predict_proba, which prediction sets need")
         n_classes = training.rows.data.n_classes
 

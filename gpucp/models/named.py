@@ -7,6 +7,7 @@ from typing import Any
 from gpucp.errors import InputError, check_choice
 from gpucp.models.auto import Auto
 from gpucp.models.base import Model
+from gpucp.models.estimators import has_method
 from gpucp.models.external import External
 from gpucp.models.forest import Forest
 from gpucp.models.linear import Linear
@@ -23,7 +24,7 @@ def as_model(model: Any) -> Model:
         return model
     if isinstance(model, type):
         raise InputError(f"model must be an instance, not a class: pass {model.__name__}()", "model")
-    if not hasattr(model, "fit") or not (hasattr(model, "predict") or hasattr(model, "predict_proba")):
+    if not hasattr(model, "fit") or not any(has_method(model, name) for name in ("predict", "predict_proba")):
         raise InputError(
             f"model must be one of {', '.join(MODELS)}, a gpucp model, or an estimator with fit and predict, "
             f"got {type(model).__name__}",

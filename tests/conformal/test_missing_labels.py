@@ -76,6 +76,23 @@ def test_a_uniform_sample_covers_the_rest_whichever_other_labels_there_are(data,
     assert "are outside the uniform sample" in " ".join(results[0][0].details)
 
 
+@pytest.mark.slow
+def test_non_response_that_follows_two_covariates_and_neither_alone():
+    results = []
+    for seed in range(36):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1500, 4))
+        alike = (X[:, 1] > 0) == (X[:, 3] > seed % 3 / 4)
+        y = rng.normal(size=1500) * (1 + 3 * alike)
+        known = np.where(rng.random(1500) < np.where(alike, 0.15, 0.7), y, np.nan)
+        fit = gpucp.ConformalRegressor(random_state=seed).fit(sample := everyone(1500), X, known)
+        results.append((fit.predict_interval(), y, sample))
+    coverage, finite = finite_coverage(results)
+    assert 0.885 < coverage < 0.95
+    assert finite > 0.9
+    assert all("differ in 'x1', 'x3'" in repr(result[0]).replace("'x3', 'x1'", "'x1', 'x3'") for result in results)
+
+
 def noisier_with(rng, n=1500):
     x, kind = rng.normal(size=n), rng.random(n) < 0.4
     return pd.DataFrame({"x": x, "kind": kind}).rename_axis("id"), rng.normal(size=n) * np.exp(x / 2 + 1.5 * kind)

@@ -173,3 +173,16 @@ def test_sparse_covariates_are_never_dense_for_every_node(model):
     tracemalloc.stop()
     assert peak < 8 * n * 2000 / 4
     assert not isinstance(model, Spy) or sparse.issparse(SHOWN[-1])
+
+
+def test_a_stack_with_its_default_final_estimator():
+    from sklearn.ensemble import StackingClassifier, StackingRegressor
+    from sklearn.linear_model import LogisticRegression, Ridge
+
+    _, graph, X, _ = network()
+    sample, y = gpucp.Uniform().sample(graph), X[:, 0] + X[:, 1] / 10
+    intervals = gpucp.ConformalRegressor(StackingRegressor([("a", Ridge())])).fit(sample, X, hide(y)).predict_interval()
+    np.testing.assert_allclose(intervals.prediction, y[intervals.nodes], atol=0.2)
+    stack = StackingClassifier([("a", LogisticRegression())])
+    sets = gpucp.ConformalClassifier(stack).fit(sample, X, hide(y > 0)).predict_set()
+    assert (sets.prediction == (y[sets.nodes] > 0)).mean() > 0.9
