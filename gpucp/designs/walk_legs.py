@@ -41,6 +41,8 @@ LONG_STAY, FEWEST_TELLING = 3, 8
 FRINGE = 5
 # A border grows by the nodes with this share of their neighbours inside, so a bridge is too narrow for it.
 BORDER_SHARE = 0.25
+# The border is for nodes that are far, not for those whose degree alone takes this share of the largest weight.
+BORDER_ODDS = 0.4
 # It grows once for each 2.5% that may be missed, since the largest score covers less and less further out.
 MISS_PER_ROUND, MOST_ROUNDS = Fraction(1, 40), 4
 TRAINED, UNVISITED = -1, 2**30
@@ -103,7 +105,8 @@ class Legs:
         calibrates = (legs != TRAINED) & ~missed & labelled & (hits > 0)
         locality = self._locality(hits, pairs)
         left_behind = self._left_behind(hits, late_hits, locality)
-        places = xp.where(left_behind, 2, self._on_fringe(hits, calibrates))
+        usual_hits = self._usual_hits(hits, calibrates)
+        places = xp.where(left_behind, 2, FRINGE * xp.maximum(hits, 1) < usual_hits)
         own = self._own_weights(hits, places, missed, calibrates)
 
         weights = xp.where(calibrates, own, 0.0)
@@ -116,7 +119,8 @@ class Legs:
         of_a_leg = SIZE_BIAS * xp.clip(locality, 0, 1) * total / (self.count // 2)
         of_a_pocket = (n_visited / (n_visited + n_served)) ** 2 * self._bunching(weights, legs, total)
         is_rim = (n_served < RIM_SHARE * n_visited) & (2 * n_served < n_missed)
-        in_reach = self._with_border(own <= limits[:, None], calibrates, (hits > 0) & ~left_behind, level)
+        may_join = (hits > 0) & ~left_behind & (self._odds(usual_hits) <= BORDER_ODDS * limits[:, None])
+        in_reach = self._with_border(own <= limits[:, None], calibrates, may_join, level)
         own = xp.where(in_reach, xp.minimum(own, limits[:, None]), np.inf)
         return own, xp.where(is_rim, np.inf, xp.maximum(of_a_leg, of_a_pocket))
 
@@ -162,13 +166,16 @@ class Legs:
         left: Array = is_shared & (fair_hits >= FEWEST_TELLING) & (2 * late_hits < fair_hits)
         return left
 
-    def _on_fringe(self, hits: Array, calibrates: Array) -> Array:
-        """Nodes whose hits are few for where they lie, and not for their degree."""
+    def _usual_hits(self, hits: Array, calibrates: Array) -> Array:
+        """What a node of its degree would have where a typical calibration node lies."""
         xp = self.graph.device.xp
         levels = xp.log(xp.maximum(hits, 1) / xp.maximum(self._arrivals, 1e-280))
         total, count = (xp.where(calibrates, each, 0.0).sum(axis=1) for each in (levels, 1.0))
-        fringe: Array = levels < (total / xp.maximum(count, 1))[:, None] - np.log(FRINGE)
-        return fringe
+        usual: Array = xp.exp(total / xp.maximum(count, 1))[:, None] * self._arrivals
+        return usual
+
+    def _odds(self, hits: Array) -> Array:
+        return missed_odds(hits * (self.n_calibrating / self._steps_of(self.walkers)))
 
     @cached_property
     def _arrivals(self) -> Array:
@@ -177,7 +184,7 @@ class Legs:
     def _own_weights(self, hits: Array, places: Array, missed: Array, calibrates: Array) -> Array:
         """The simulated odds, scaled in each cell of hits and place until its calibration nodes weigh its missed."""
         xp = self.graph.device.xp
-        odds = missed_odds(hits * (self.n_calibrating / self._steps_of(self.walkers)))
+        odds = self._odds(hits)
         bands = xp.searchsorted(self.graph.device.asarray(2.0 ** np.arange(BANDS - 1)), hits, "right")
         bands = bands + BANDS * places
         n_missed, found = (
