@@ -79,6 +79,11 @@ def estimate_population(inclusion: Inclusion, data: NodeData, level: float, stre
         absent = _unsampled(inclusion, n, data)
         noise, unsampled = parts * xp.sqrt(absent), sums(weights * weights * absent) * kish / total**2
         error, roots = _bootstrap(inclusion, xp.hstack([weights, noise]), streams)
+        if forest := inclusion.forest:
+            # Even unrelated answers would spread the tree bootstrap by this excess, as each wave is drawn anew.
+            own, wariness = sums(noise * noise), to_host(forest.wariness)[:, None]
+            excess = np.fmax(np.sqrt(sums(noise * noise * forest.recounts[:, None]) / own), 1)
+            error = np.maximum(error * (wariness + (1 - wariness) / excess), np.sqrt(own) / total)
         error *= np.sqrt(roots / (roots - 1))
         unsupported = {why: to_host(mask) for why, mask in inclusion.unsupported.items()}
         if are_shares(data):
@@ -91,13 +96,11 @@ def estimate_population(inclusion: Inclusion, data: NodeData, level: float, stre
             lower, upper = _mean_limits(estimate, error, skew, roots - 1, level)
             few = (n < FEWEST_FOR_MEAN) | (variance <= 1e-24 * estimate**2)
             unsupported[FEW] = (few & (unsampled > 0))[:, 0]
-        if inclusion.parents is not None and inclusion.carried is not None:
-            seeds, carried = known * (inclusion.parents < 0)[:, None], to_host(inclusion.carried)[:, None]
-            pull = np.nan_to_num(sums(seeds * deviations) / sums(seeds)) * carried / (1 - carried)
-            lower, upper = lower - np.maximum(pull, 0), upper - np.minimum(pull, 0)
-        if inclusion.slack is not None:
-            slack = to_host(inclusion.slack)[:, None] * np.sqrt(variance) * unsampled
-            lower, upper = lower - slack, upper + slack
+        if forest:
+            seeds, carried = known * (forest.parents < 0)[:, None], to_host(forest.carried)[:, None]
+            pull = np.nan_to_num(sums(seeds * deviations) / sums(seeds)) * carried / (1 - carried) * (unsampled > 0)
+            slack = to_host(forest.slack)[:, None] * np.sqrt(variance) * unsampled
+            lower, upper = lower - np.maximum(pull, 0) - slack, upper - np.minimum(pull, 0) + slack
         if inclusion.missed is not None:
             far = MISSED_DIFFER * np.sqrt(variance)
             down, up = (lower, 1 - upper) if are_shares(data) else (far, far)
@@ -149,9 +152,10 @@ def _bootstrap(inclusion: Inclusion, terms: Array, streams: Streams) -> tuple[Ar
         starts = units.offsets[:-1, None] + units.sizes[:, None] * xp.arange(count) // count
         blocks = Ragged(xp.concatenate([starts.reshape(-1), units.offsets[-1:]]), terms)
         units = Ragged(xp.arange(len(units) + 1) * count, blocks.sums())
-    means = resampled_means(units, inclusion.parents, streams)
+    parents = inclusion.forest.parents if inclusion.forest else None
+    means = resampled_means(units, parents, streams)
     spread = xp.sqrt(_mean_of_known((means - _mean_of_known(means)[:, :, None]) ** 2))
-    roots = units.sizes if inclusion.parents is None else units.with_values(inclusion.parents < 0).sums()
+    roots = units.sizes if parents is None else units.with_values(parents < 0).sums()
     return to_host(spread), to_host(roots)[:, None].astype(np.float64)
 
 

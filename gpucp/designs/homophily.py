@@ -17,6 +17,8 @@ COLUMNS_PER_TASK = 32
 FEWEST_SEEDS, FEWEST_FAR_PAIRS, LEAK, MOST_UNSEEN = 5, 30, 0.2, 0.1
 # Seeds that are alike hide how slowly their chains leave them, so less persistence is allowed.
 ODD, MOST_WITH_ODD_SEEDS = 2.0, 0.08
+# From this persistence on, an estimate needs all of the tree bootstrap's excess.
+WARY = 0.1
 FEW_SEEDS = (
     f"fewer than {FEWEST_SEEDS} seeds have recruits, too few to tell a closed circle from the population; "
     "start more seeds, far apart"
@@ -34,6 +36,7 @@ class Homophily:
     of_level: Array
     of_spread: Array
     # For each replicate: by how many standard errors the seeds differ from a random choice of respondents.
+    # Seeds that all give one answer are infinitely odd, as they can fill the survey with their own kind.
     oddity: Array
 
     @classmethod
@@ -69,7 +72,8 @@ class Homophily:
         seeds = known * (parents < 0)[:, None]
         excess = nodes.with_values(columns * seeds).sums() ** 2 / xp.maximum(nodes.with_values(seeds).sums(), 1)
         oddity = xp.sqrt(excess[:, parts[0]].sum(axis=1) / (variances[:, parts[0]].sum(axis=1) + 1e-12))
-        return cls(pairs, correlations(parts[0]), correlations(parts[1]), oddity)
+        scatter = (nodes.with_values(columns * columns * seeds).sums() - excess)[:, parts[0]].sum(axis=1)
+        return cls(pairs, correlations(parts[0]), correlations(parts[1]), xp.where(scatter < 1e-9, np.inf, oddity))
 
     @property
     def persistence(self) -> Array:
@@ -81,6 +85,13 @@ class Homophily:
         level, spread = (each[:, 2:].mean(axis=1) for each in (self.of_level, self.of_spread))
         persistence: Array = xp.clip(xp.maximum(level, spread), 0, 1)
         return persistence
+
+    @property
+    def wariness(self) -> Array:
+        """From 0, where the chains have plainly left their seeds behind, to 1."""
+        xp = device_of(self.pairs).xp
+        wariness: Array = xp.where(self.oddity > ODD, 1.0, xp.minimum(self.persistence / WARY, 1))
+        return wariness
 
     def at(self, replicates: Array, distances: Array) -> Array:
         """The target's correlation at each distance, where it is positive. Beyond the last it is taken as that."""

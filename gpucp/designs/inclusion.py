@@ -10,6 +10,21 @@ from gpucp.backend.ragged import Ragged
 
 
 @dataclass(frozen=True)
+class Forest:
+    """Who brought whom into a sample."""
+
+    # The place in its replicate of each observation's parent, or -1. Parents come first, and siblings are adjacent.
+    parents: Array
+    # How many times over the tree bootstrap counts each observation's own noise.
+    recounts: Array
+    # For each replicate: the share of the roots' oddity that the estimate inherits, the bias to allow for either way
+    # in standard deviations of the population, and the share of the bootstrap's excess to keep against further bias.
+    carried: Array
+    slack: Array
+    wariness: Array
+
+
+@dataclass(frozen=True)
 class Inclusion:
     # Each replicate's observations, and how many members of the population each stands for, on any scale.
     nodes: Ragged
@@ -21,12 +36,7 @@ class Inclusion:
     noun: str
     # The bootstrap resamples observations, or else `n_blocks` consecutive blocks of each replicate's.
     n_blocks: int | None = None
-    # The place in its replicate of each observation's parent, or -1. Parents come first, and siblings are adjacent.
-    parents: Array | None = None
-    # With parents: for each replicate, the share of the roots' oddity that the estimate inherits.
-    carried: Array | None = None
-    # For each replicate, the bias to allow for either way, in standard deviations of the population.
-    slack: Array | None = None
+    forest: Forest | None = None
     # For each replicate, the share of the population that had no fair chance of being observed.
     missed: Array | None = None
     # Each observation's chance of being included, for the finite population correction. At 0 there is none.

@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from gpucp.backend import Array, Grid, device_of, to_host
+from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
@@ -22,13 +23,15 @@ from gpucp.designs.data import NodeData, Status
 from gpucp.designs.degrees import outsiders_degrees, unknown_degrees
 from gpucp.designs.folds import Fold, Folds, Holdout, Split
 from gpucp.designs.homophily import Seeding
-from gpucp.designs.inclusion import Inclusion
+from gpucp.designs.inclusion import Forest, Inclusion
 from gpucp.designs.members import Members
 from gpucp.designs.promise import APPROXIMATE, Promise, Reach
 from gpucp.designs.unexplained import unexplained
 
 CONDITION = ": an approximate guarantee that needs recruitment to reach every part of the population"
 MOST_CARRIED = 0.9
+# With refusals, a survey of this share may have asked nearly everyone, and its weights then over-correct.
+LARGE_SHARE = 0.4
 NO_TIES = "no referral reaches a person of degree 0"
 
 
@@ -76,15 +79,16 @@ class Recruited(Batch):
         weights = "successive sampling" if known else "inverse degree"
         condition = ", provided that recruitment reaches every part of the population"
         condition += "" if known else " and takes a small share of it"
-        seeding, odds = self._seeding(data), self._odds(self.nodes)
-        inherited = seeding.homophily.at(self.nodes.segments(), self.depths) * (odds + known)
-        carried = self.nodes.with_values(inherited).sums() / self.nodes.with_values(odds + known).sums()
+        seeding, stand_for = self._seeding(data), self._odds(self.nodes) + known
+        xp, homophily, replicates = data.device.xp, seeding.homophily, self.nodes.segments()
+        inherited = self.nodes.with_values(homophily.at(replicates, self.depths) * stand_for).sums()
+        carried = xp.minimum(inherited / self.nodes.with_values(stand_for).sums(), MOST_CARRIED)
+        taken = self.nodes.sizes / (self.population_size or np.inf)
+        wariness = xp.maximum(xp.minimum(taken / LARGE_SHARE, 1) if known else 1.0, homophily.wariness)
         return Inclusion(
-            self.nodes, odds + known, f"{weights} weights and a tree bootstrap", condition, self.noun,
-            parents=self.recruiters,
-            chances=self.nodes.sizes.take(self.nodes.segments()) / (self.population_size or np.inf),
-            carried=data.device.xp.minimum(carried, MOST_CARRIED),
-            slack=seeding.homophily.persistence, unsupported=seeding.doubts,
+            self.nodes, stand_for, f"{weights} weights and a tree bootstrap", condition, self.noun,
+            forest=Forest(self.recruiters, self._recounts(), carried, homophily.persistence, wariness),
+            chances=taken.take(replicates), unsupported=seeding.doubts,
         )  # fmt: skip
 
     def columns(self) -> dict[str, Array]:
@@ -136,6 +140,15 @@ class Recruited(Batch):
         for _ in range(int(self.depths.max()).bit_length()):
             seeds = seeds.take(seeds)
         return seeds
+
+    def _recounts(self) -> Array:
+        """The variance of a respondent's number of copies: 1 for the seed, and 1 - 1/m for each choice among m."""
+        xp, above = self.nodes.device.xp, self.parents
+        families = count_keys(xp.where(self.recruiters < 0, -1, above), len(above))
+        recounts: Array = xp.where(self.recruiters < 0, 0.0, 1 - 1 / xp.maximum(families.take(above), 1))
+        for _ in range(int(self.depths.max()).bit_length()):
+            recounts, above = recounts + recounts.take(above), above.take(above)
+        return 1 + recounts
 
     @cached_property
     def _rates(self) -> Array | None:

@@ -16,7 +16,7 @@ from gpucp.plots.surveys import Course, Recruiting
 
 def course_of(sample: Sample, data: NodeData, inclusion: Inclusion, found: Estimates) -> Course:
     values, weights = data.target[to_host(inclusion.nodes.values)], to_host(inclusion.weights)
-    if inclusion.parents is None and inclusion.n_blocks is None:  # drawn at once, and listed by id
+    if inclusion.forest is None and inclusion.n_blocks is None:  # drawn at once, and listed by id
         values = np.random.default_rng(0).permutation(values)
     recruiting, described = None, sample.title()
     if isinstance(sample, Respondents):

@@ -94,6 +94,32 @@ def test_estimates_centre_on_the_truth_and_cover_it(design, target):
     assert found["estimate_finite_share"] > 0.9
 
 
+def test_unrelated_answers_get_the_textbook_error_where_the_population_is_known_and_large(device):
+    graph, people = population()
+    table, ratios = survey_table(graph, people, size=400).assign(ties=50), []
+    for seed in range(8):
+        table["y"] = np.random.default_rng(seed).normal(size=400)
+        surveys = (read(table, population_size=size) for size in (10**6, None, 800))
+        ratios.append(
+            [gpucp.estimate(each, table, "y", ids="id").standard_error / table["y"].sem() for each in surveys]
+        )
+    large, unknown, half = np.median(ratios, axis=0)
+    assert 1 < large < 1.3
+    assert unknown > 1.6
+    assert half == pytest.approx(unknown * np.sqrt(0.5))
+
+
+def test_seeds_of_one_kind_who_keep_to_it_rule_nothing_out(device):
+    ids = np.arange(1, 311)
+    chains = pd.DataFrame({"id": ids, "by": np.maximum(ids - 10, 0), "ties": 5})
+    chains["ill"] = 1.0 * ~((ids % 10 < 3) & (ids > 250) | (ids % 17 == 11))
+    found = gpucp.estimate(read(chains), chains, "ill", ids="id")
+    assert (found.lower, found.upper) == (0, 1)
+    assert "reflects its seeds" in found.title()
+    chains.loc[0, "ill"] = 0
+    assert gpucp.estimate(read(chains), chains, "ill", ids="id").lower > 0
+
+
 @pytest.mark.slow
 def test_finite_intervals_cover_on_a_grid():
     found = judged(*clustered(nx.grid_2d_graph(60, 60), 80, 1.5, seed=11), gpucp.RespondentDriven(400))
