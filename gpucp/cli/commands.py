@@ -110,6 +110,8 @@ def _load(options: Namespace) -> tuple[Any, dict[str, Any]]:
 
 
 def estimate(options: Namespace) -> None:
+    if options.survey and (options.wave is not None or options.hops is not None):
+        raise InputError("an estimate uses every respondent, so it takes no --wave or --hops")
     _check_report(options, inputs.input_files(options))
     table = table_of(options)
     drawn = inputs.sample_of(options, table)

@@ -132,14 +132,15 @@ def sample_of(options: Namespace, table: Any = None) -> Sample:
 def _survey(options: Namespace, source: Any, settings: dict[str, Any]) -> Sample:
     """`source` is the path, or the table if it has been read as the node table: a pipe can be read only once."""
     from gpucp.designs.survey import read_survey
-    from gpucp.io.recruitment import UNNAMED_TABLE
 
     if options.id is None:
         raise InputError("--survey needs --id, the column of the respondents' ids")
     try:
         return read_survey(source, id=options.id, device=options.device, **settings)
     except InputError as error:
-        raise InputError(str(error).replace(UNNAMED_TABLE, options.survey, 1), *error.parameters) from error
+        if not error.source:
+            raise
+        raise InputError(str(error).removeprefix(error.source), *error.parameters).about(options.survey) from error
 
 
 def estimators_of(options: Namespace) -> list[ConformalEstimator]:

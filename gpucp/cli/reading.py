@@ -48,10 +48,12 @@ def table_of(options: Namespace, first: str = "nodes") -> Any:
         missing = {name: codes for name, codes in missing.items() if name is None or loosely(name) not in own}
     # With --features, a doubt about a column that no option names does not stop the run.
     features = getattr(options, "features", [])
-    targets = [options.target] * ("target" in given and file != "roster")
+    needed = [options.target] * ("target" in given and file != "roster")
+    needed += [options.degree_column] if file == "survey" and "degree_column" in given else []
+    needed += [options.by] if given.get("by", "class") not in ("class", "degree", "wave") else []
     return read_table(
         given[file], text_columns=[*[options.id] * ("id" in given), *recruiting],
-        columns=None if features is None else [*features, *targets],
+        columns=None if features is None else [*features, *needed],
         optional_columns=["degree", *named_columns(options)], missing=missing,
         node_name=options.node_name, **reading_of(options, file),
         **{name: given[name] for name in ("exclude", "categories", "day_first", "value_labels") if name in given},

@@ -19,6 +19,7 @@ from gpucp.conformal.results import Sets
 from gpucp.conformal.set_scores import SetScore, own_columns
 from gpucp.conformal.strata import Strata, Stratifier, fewest_for
 from gpucp.designs.data import NodeData
+from gpucp.designs.promise import Promise
 from gpucp.errors import InputError, name_some
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
@@ -56,7 +57,7 @@ class ConformalClassifier(ConformalEstimator):
         p_values[~_by_node(output, "plausible") & ~infinite.min(axis=1, keepdims=True)] = 0
         if not isinstance(levels, tuple):
             included = included[:, :, 0]
-        warnings = self._class_warnings(output, unbounded[~infinite.any(axis=1)], max(exact))
+        warnings = self._class_warnings(output, unbounded[~infinite.any(axis=1)], max(exact), answer.guarantee.promise)
         guarantee = replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings))
         return Sets(
             replace(answer, guarantee=guarantee), levels, infinite, self.classes_[output.likeliest()], self.classes_,
@@ -73,15 +74,15 @@ class ConformalClassifier(ConformalEstimator):
         sizes = (included & _by_node(output, "seen")[:, :, None]).astype(np.float64).sum(axis=1)
         return own_columns(included, y), device_of(y).xp.where(infinite, np.inf, sizes)
 
-    def _class_warnings(self, output: Output, unbounded: Array, level: Fraction) -> list[str]:
+    def _class_warnings(self, output: Output, unbounded: Array, level: Fraction, promise: Promise) -> list[str]:
         strata, lines = cast(Strata, output.strata), []
         pooled = self.classes_[(strata.of_class[0] == len(self.classes_))[:-1] & strata.seen[0, :-1]]
         if len(pooled) > 1:
             lines.append(f"Too rare to calibrate alone, and so covered only on average together: {name_some(pooled)}.")
         always = self.classes_[(unbounded.any(axis=2).all(axis=0) & strata.plausible[0])[:-1]]
         if len(unbounded) and len(always):
-            needed = f"at least {fewest_for(level):,} calibration nodes of a class"
-            lines.append(f"In every set, as ruling one out takes {needed}: {name_some(always)}.")
+            needed = promise.remedy or f"at least {fewest_for(level):,} calibration nodes of a class"
+            lines.append(f"In every set: {name_some(always)}. Ruling one out takes {needed}.")
         return lines
 
     def _automatic_score(self, model: Model) -> Any:

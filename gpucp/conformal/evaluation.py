@@ -12,6 +12,7 @@ import numpy as np
 from gpucp.backend import Array
 from gpucp.errors import InputError, name_some
 from gpucp.plots.tables import Row, degree_band, degree_bands, render_rows
+from gpucp.tables.ids import NodeIds
 from gpucp.tables.join import Table, Values, values_for
 
 FEW_VALUES = 30
@@ -30,7 +31,15 @@ class Truth:
     def of(cls, nodes: Array, truth: Any, y: Any, ids: Any) -> Truth:
         if y is None and (ids is not None or len(getattr(truth, "columns", ())) > 1):
             raise InputError("a table of truth needs y, the name of its target column")
-        return cls(nodes, truth, None if y is None else Table.of(truth, y, ids, []))
+        table = None if y is None else Table.of(truth, y, ids, [])
+        if table is not None and ids is not None:
+            predicted, told = NodeIds(np.sort(nodes)), table.node_ids().values
+            if (predicted.find(told) < 0).all():
+                raise InputError(
+                    f"the truth is for {name_some(told, 3) or 'nobody'}, and the predictions are for other ids: "
+                    f"{name_some(nodes, 3)}{predicted.hint(told)}"
+                )
+        return cls(nodes, truth, table)
 
     def target(self, classify: bool) -> Values:
         if self.table is None:

@@ -32,8 +32,7 @@ from gpucp.tables.join import Table
 from gpucp.tables.names import loosely
 
 NEEDS_DEGREES = (
-    "a survey says nothing of people outside it without each respondent's network size: read it with degree=, "
-    "the name of that column ('network.size' in an RDSAT file)"
+    "a survey says nothing of people outside it unless it is read with its column of degrees (network sizes)"
 )
 
 
@@ -85,7 +84,7 @@ class Waves(Members):
 
     def inclusion(self, data: NodeData) -> Inclusion:
         if self.recruited is None:
-            raise InputError(NEEDS_DEGREES, "degree=")
+            raise InputError(f"{NEEDS_DEGREES}: name that with degree= ('network.size' in an RDSAT file)", "degree=")
         return self.recruited.inclusion(data)
 
     def left_out(self, data: NodeData, scope: str) -> dict[str, Array]:

@@ -30,7 +30,6 @@ UNRESOLVED_CHOICES = ("error", "seed", "drop")
 SEED_MARKER = r"(?i)\s*(?:seeds?|none|null|n/?a|nan|0+(?:\.0+)?|-1(?:\.0+)?|-|\.)\s*"
 MOST_ROWS_NAMED = 20
 NOBODY = -1
-UNNAMED_TABLE = "the recruitment table"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +74,8 @@ def derive_recruitment(
     all who descend from them. Messages count rows from 1, after the header.
     """
     check_choice("unresolved", unresolved, UNRESOLVED_CHOICES)
-    source = os.fspath(table) if isinstance(table, str | os.PathLike) else UNNAMED_TABLE
+    source = os.fspath(table) if isinstance(table, str | os.PathLike) else "the recruitment table"
+    codes = MissingCodes.of(missing)
     is_rdsat = recruiter is None and coupon is None and issued is None
     _, _, own, *numbered = rdsat_columns()
     names = _column_names(id, None, own, numbered) if is_rdsat else _column_names(id, recruiter, coupon, issued)
@@ -84,22 +84,29 @@ def derive_recruitment(
         table = read_table(table, text_columns=names, columns=needed, sheet=sheet, encoding=encoding)
     elif not (isinstance(table, Mapping) or hasattr(type(table), "columns")):
         raise InputError(f"table must be a path, a dataframe or a dict of columns, got {type(table).__name__}")
-    if is_rdsat:
-        present = [name for name in names[1:] if name in as_frame(table).names]
-        names = _column_names(id, None, own if own in present else None, present[1:])
-    columns = _read_columns(table, names, source)
+    try:
+        if is_rdsat:
+            present = [name for name in names[1:] if name in as_frame(table).names]
+            names = _column_names(id, None, own if own in present else None, present[1:])
+        return _derive(table, names, recruiter is None, unresolved, codes)
+    except InputError as error:
+        raise error.about(source) from error
 
-    node_ids, (node_of_row,) = encode(columns[0], what=f"{source}, column {id!r}")
+
+def _derive(table: Any, names: list[str], by_coupon: bool, unresolved: str, missing: MissingCodes) -> Recruitment:
+    """`names` are the columns of the ids, of the tokens presented, and of any coupons issued."""
+    columns = _read_columns(table, names)
+
+    node_ids, (node_of_row,) = encode(columns[0], what=f"column {names[0]!r}")
     if not len(node_ids):
-        raise InputError(f"{source} has no respondents")
+        raise InputError("there are no respondents")
     if node_ids.are_text and re.fullmatch(TOTALS, last := node_ids.values[node_of_row[-1]]):
-        raise InputError(f"{source}: the last row, {last!r}, sums up the others and is no respondent; remove it")
-    by_coupon = recruiter is None
-    given = _marker_codes(MissingCodes.of(missing), names, columns, by_coupon)
+        raise InputError(f"the last row, {last!r}, sums up the others and is no respondent; remove it")
+    given = _marker_codes(missing, names, columns, by_coupon)
     presented, markers = _split_markers(columns[1], given[0], None if by_coupon else node_ids)
     held = [_split_markers(*pair)[0] for pair in zip(columns[2:], given[1:], strict=True)] or columns[:1]
-    values, codes = _encode_cells([presented, *held], f"{source}, column {name_some(names[1:], 10)}")
-    rows, notes = _distinct_rows(codes, node_of_row, node_ids, source)
+    values, codes = _encode_cells([presented, *held], f"column {name_some(names[1:], 10)}")
+    rows, notes = _distinct_rows(codes, node_of_row, node_ids)
     notes += notes_of(table, names)
     if markers:
         notes.append(f"{name_some(markers)} in the column {names[1]!r} taken to mark a seed")
@@ -120,16 +127,16 @@ def derive_recruitment(
                 + "or pass unresolved='seed' to treat those without a recruiter as seeds, or 'drop' to leave them "
                 "and their recruits out",
                 *say, "unresolved='seed'",
-            ).about(source)  # fmt: skip
+            )  # fmt: skip
         fate = "taken as seeds" if unresolved == "seed" else "left out"
         notes.append(f"{_respondents(is_unresolved)} {fate}: {causes}")
     notes += reused + (_shared_coupons(tokens, codes[1:, rows], rows) if by_coupon else [])
 
-    waves, seeds = _climb(recruiters, node_ids, source)
+    waves, seeds = _climb(recruiters, node_ids)
     if unresolved == "drop":
         left_out = is_unresolved[seeds]
         if left_out.all():
-            raise InputError(f"{source}: no respondent descends from a seed, so 'drop' would leave nobody")
+            raise InputError("no respondent descends from a seed, so 'drop' would leave nobody")
         if (descendants := left_out & ~is_unresolved).any():
             ids = name_some(node_ids.values[descendants])
             notes.append(f"{_respondents(descendants)} left out with their recruiters: id {ids}")
@@ -155,12 +162,12 @@ def _column_names(id: str, recruiter: str | None, coupon: str | None, issued: Se
     return names
 
 
-def _read_columns(table: Any, names: list[str], source: str) -> list[arrow.Column]:
+def _read_columns(table: Any, names: list[str]) -> list[arrow.Column]:
     frame = as_frame(table)
-    columns = [arrow.plain(frame.column(find_column(frame.names, name, source))) for name in names]
+    columns = [arrow.plain(frame.column(find_column(frame.names, name, "the table"))) for name in names]
     for name, column in zip(names, columns, strict=True):
         if column.type.num_fields:
-            raise InputError(f"{source}: the column {name!r} must hold integers or text, got {column.type}")
+            raise InputError(f"the column {name!r} must hold integers or text, got {column.type}")
     return columns
 
 
@@ -202,12 +209,12 @@ def _encode_cells(columns: list[arrow.Column], what: str) -> tuple[NodeIds, Arra
     return values, cells
 
 
-def _distinct_rows(codes: Array, node_of_row: Array, node_ids: NodeIds, source: str) -> tuple[Array, list[str]]:
+def _distinct_rows(codes: Array, node_of_row: Array, node_ids: NodeIds) -> tuple[Array, list[str]]:
     """Each respondent's first row."""
     rows = np.unique(node_of_row, return_index=True)[1]
     if (differs := (codes != codes[:, rows[node_of_row]]).any(axis=0)).any():
         conflicting = name_some(node_ids.take(np.unique(node_of_row[differs])))
-        raise InputError(f"{source}: the rows for id {conflicting} repeat with different recruiters or coupons")
+        raise InputError(f"the rows for id {conflicting} repeat with different recruiters or coupons")
     repeats = len(node_of_row) - len(rows)
     return rows, [f"{repeats:,} repeated row{'s' * (repeats > 1)} collapsed"] if repeats else []
 
@@ -267,11 +274,11 @@ def _respondents(chosen: Array) -> str:
     return f"{chosen.sum():,} respondent{'s' * int(chosen.sum() > 1)}"
 
 
-def _climb(recruiters: Array, node_ids: NodeIds, source: str) -> tuple[Array, Array]:
+def _climb(recruiters: Array, node_ids: NodeIds) -> tuple[Array, Array]:
     """Each respondent's wave and seed. After k rounds `ancestors` is 2^k steps up, or at the seed."""
     respondents = np.arange(len(recruiters))
     if (own := recruiters == respondents).any():
-        raise InputError(f"{source}: id {name_some(node_ids.values[own])} recruited themselves")
+        raise InputError(f"id {name_some(node_ids.values[own])} recruited themselves")
     recruited = recruiters != NOBODY
     ancestors, waves = np.where(recruited, recruiters, respondents), recruited.astype(np.int64)
     for _ in range(len(recruiters).bit_length()):
@@ -279,5 +286,5 @@ def _climb(recruiters: Array, node_ids: NodeIds, source: str) -> tuple[Array, Ar
     # A climb that never reaches a seed ends on a loop, and every member of a loop ends some climb.
     if len(looped := np.unique(ancestors[recruited[ancestors]])):
         ids = name_some(node_ids.take(looped), MOST_ROWS_NAMED)
-        raise InputError(f"{source}: ids {ids} recruit each other in a loop")
+        raise InputError(f"ids {ids} recruit each other in a loop")
     return waves.astype(np.int32), ancestors

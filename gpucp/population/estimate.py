@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +18,12 @@ from gpucp.designs.sample import Sample
 from gpucp.display import Tabular
 from gpucp.errors import InputError
 from gpucp.graph.edges import check_flag
+from gpucp.io.delimited import NUMBER
 from gpucp.io.files import PathLike
 from gpucp.plots.surveys import Course
 from gpucp.plots.tables import Row, render_rows
 from gpucp.population.course import course_of
+from gpucp.tables.covariates import FOR_CLASSES
 from gpucp.tables.join import Table
 
 FIGURES = ("estimate", "lower", "upper", "standard_error", "unweighted")
@@ -111,7 +114,8 @@ def estimate(
         caveats.append(
             f"The target is missing for {n - answers:,} of the {inclusion.noun}, taken to be like the others."
         )
-    if what == "mean" and (n_values := len(np.unique(data.target[~np.isnan(data.target)]))) <= FEW_CODES < answers // 5:
+    n_values = len(np.unique(data.target[~np.isnan(data.target)]))
+    if what == "mean" and 1 < n_values <= FEW_CODES < answers // 5:
         caveats.append(f"The target has only {n_values} values. If they are codes of classes, ask to classify them.")
     facts = [f"Used {inclusion.method}.", *dict.fromkeys([*sample.notes, *data.notes()])]
     figures: dict[str, Any] = {
@@ -124,18 +128,21 @@ def estimate(
 
 
 def _bind(sample: Sample, table: Table, classify: bool | None) -> NodeData:
-    if classify is not None:
-        return sample.bind(table, classify)
+    if classify:
+        return sample.bind(table, True)
     try:
         return sample.bind(table, False)
     except InputError as as_numbers:
-        try:
+        if not str(as_numbers).endswith(FOR_CLASSES):
+            raise
+        refusal = InputError(
+            f"{str(as_numbers).removesuffix(FOR_CLASSES)}for classes, pass classify=True",
+            *as_numbers.parameters[:-1], "classify=True",
+        )  # fmt: skip
+    if classify is None:
+        with suppress(InputError):
             data = sample.bind(table, True)
-        except InputError:
-            raise as_numbers from None
-        # A stray word among numbers is a fault to report, and no sign of classes.
-        if any(character.isdigit() for label in np.asarray(data.classes).tolist() for character in str(label)[:1]):
-            raise InputError(
-                f"{as_numbers}; if these are classes, pass classify=True", *as_numbers.parameters, "classify=True"
-            ) from None
-        return data
+            # A stray word among numbers is a fault to report, and no sign of classes.
+            if not any(NUMBER.fullmatch(str(label)) for label in np.asarray(data.classes).tolist()):
+                return data
+    raise refusal

@@ -25,6 +25,7 @@ MIN_ID_LIKE = 20
 TICKS_A_DAY = {"s": 86400.0, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 OTHER_DATE = rf"{DATE}|{cells.ISO_DATE}|[0-9]{{1,4}}[./-][0-9]{{1,2}}[./-][0-9]{{1,4}}[T ].*"
 OTHER_NUMBER = rf"[$€£]? ?(?:{cells.ANY_NUMBER}) ?[%$€£]?"
+FOR_CLASSES = "for classes, use ConformalClassifier"
 
 
 class FreeTextError(InputError):
@@ -87,7 +88,7 @@ def encode_target(column: Column, what: str, nodes: NameNodes, may_be_classes: b
         advice, parameters = _number_advice(parsed, words, None)
         clauses.append(advice)
     if may_be_classes:
-        clauses.append("for classes, use ConformalClassifier")
+        clauses.append(FOR_CLASSES)
         parameters.append("ConformalClassifier")
     raise InputError("; ".join(clauses), *parameters)
 

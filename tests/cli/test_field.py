@@ -97,3 +97,37 @@ def test_a_study_compares_lists_and_chooses_within_a_budget(run, table):
     assert "marks for thousands" in run(f"{study} --design uniform --size 1,000", 2).err
     rechecked = run(f"study {SURVEY} --target income --features age --model linear --replicates 6 --json")
     assert json.loads(rechecked.out)["sample_size"] == 290
+
+
+def test_messages_name_the_file_and_the_options_as_typed(run, table):
+    table.astype({"by": "Int64"})[1:].to_csv("unresolved='seed'.csv", index=False)
+    lost = run(f"""estimate {SURVEY} --survey "unresolved='seed'.csv" --target income""", 1).err
+    assert "error: unresolved='seed'.csv: the recruiter is not" in lost
+    assert "pass --unresolved seed" in lost
+    bare = "--survey survey.csv --id id --recruiter by --target income"
+    assert "=" not in run(f"predict {bare} --features age --roster roster.csv", 1).err
+    assert "'ties', 'age'" in run(f"estimate {bare} --degree-column network", 1).err
+    assert "takes no --wave" in run(f"estimate {SURVEY} --target income --wave 2", 1).err
+    run(f"predict {SURVEY} --target income --features age --roster roster.csv --out out.csv")
+    assert "'ties', 'age'" in run("evaluate out.csv --truth people.csv --id id --target income --by sex", 1).err
+    assert "are for other ids" in run("evaluate out.csv --truth survey.csv --id id --target income", 1).err
+
+
+def test_bands_are_classes_and_a_word_among_numbers_is_not(run, table):
+    table["band"], table["partners"] = np.where(table["age"] > 0, "25+", "18-24"), ["many", *table["ties"][1:]]
+    table.astype({"by": "Int64"}).to_csv("survey.csv", index=False)
+    assert [row["class"] for row in json.loads(run(f"estimate {SURVEY} --target band --json").out)["rows"]] == [
+        "18-24",
+        "25+",
+    ]
+    assert run(f"estimate {SURVEY} --target partners", 1).err.count("--classify") == 1
+    with pytest.raises(gpucp.InputError, match=r"for classes, pass classify=True$"):
+        gpucp.estimate(read(table), table, "band", ids="id", classify=False)
+
+
+def test_a_class_that_weights_keep_in_every_set_is_explained_by_the_survey(run, table):
+    table["kind"] = np.where(table["ties"] > 15, "hub", "other")
+    table.astype({"by": "Int64"}).to_csv("survey.csv", index=False)
+    pd.read_csv("roster.csv").drop(columns="ties").to_csv("roster.csv", index=False)
+    said = run(f"predict {SURVEY} --target kind --classify --features age --roster roster.csv --out out.csv").err
+    assert "In every set: 'hub'. Ruling one out takes a larger survey" in said

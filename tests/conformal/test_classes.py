@@ -81,7 +81,7 @@ def test_classes_too_rare_to_rule_out_are_named(device):
     sets = given_probabilities(["a"] * 36 + ["b", "b", "c", "c", None], probabilities)
     assert sets.columns()["set"].tolist() == ["{a|b|c}"]
     assert "covered only on average together: 'b', 'c'" in repr(sets)
-    assert "at least 9 calibration nodes of a class: 'b', 'c'" in repr(sets)
+    assert "In every set: 'b', 'c'. Ruling one out takes at least 9 calibration nodes of a class" in repr(sets)
     once = ["a"] * 37 + ["b", "b", "c", None]
     assert given_probabilities(once, probabilities).columns()["set"].tolist() == ["{a|b|c|or a class not seen}"]
     assert not given_probabilities(once, probabilities, classes=["a", "b", "c"]).unseen.any()

@@ -77,7 +77,7 @@ def test_unusable_truth_is_named(case):
     for arguments, settings, message in [
         ((table,), {}, "needs y"),
         ((table.assign(y=np.nan), "y"), {"ids": "id"}, "no value for any"),
-        ((table.assign(id=table["id"] + 1000), "y"), {"ids": "id"}, "shares no id"),
+        ((table.assign(id=table["id"] + 1000), "y"), {"ids": "id"}, "are for other ids"),
         ((table.set_index("id")["y"],), {"by": "side"}, "the truth is no table"),
     ]:
         with pytest.raises(gpucp.InputError, match=message):

@@ -76,7 +76,7 @@ def test_degrees_change_nothing_for_skipped_answers_and_a_roster_serves_them_too
     assert "at least 90%" in with_degrees.guarantee
     roster = pd.concat([table, people[~people["id"].isin(table["id"])].assign(income=np.nan)])
     assert set(fitted(read(table), roster).nodes_) == set(roster["id"][roster["income"].isna()])
-    with pytest.raises(gpucp.InputError, match="network size: read it with degree="):
+    with pytest.raises(gpucp.InputError, match="read with its column of degrees"):
         fitted(read(table, degree=None), table).predict_interval(X=people.assign(id=people["id"] + 10_000), ids="id")
 
 

@@ -77,7 +77,7 @@ def test_designs_that_say_nothing_of_the_population_are_refused():
         with pytest.raises(gpucp.InputError, match="says nothing of the population"):
             gpucp.estimate(design.sample(graph, 0), people, "ill", ids="id")
     table = survey_table(graph, people)
-    with pytest.raises(gpucp.InputError, match="read it with degree="):
+    with pytest.raises(gpucp.InputError, match="name that with degree="):
         gpucp.estimate(read(table, degree=None), table, "ill", ids="id")
     with pytest.raises(gpucp.InputError, match="missing for every node"):
         gpucp.estimate(read(table), table.assign(ill=np.nan), "ill", ids="id")
