@@ -29,7 +29,21 @@ def markdown(runs: pd.DataFrame) -> str:
             names = [name for name, entry in PROBLEMS.items() if (entry.classes, entry.tuned_on) == (classes, tuned_on)]
             if len(rows := summary[summary["problem"].isin(names)]):
                 sections.append(f"### {noun}, on targets {title}\n\n{_table(rows.dropna(axis=1, how='all'))}")
-    return "\n\n".join(sections)
+    return "\n\n".join([*sections, f"### By design\n\n{_overview(summary)}"])
+
+
+def _overview(summary: pd.DataFrame) -> str:
+    """Means over the targets. A ratio is the geometric mean of gpucp's interval score or set size over a peer's."""
+    lines, entries = [], [PROBLEMS[name] for name in summary["problem"]]
+    kinds = [
+        ("Sets" if each.classes else "Intervals") + (", left aside", ", development")[each.tuned_on] for each in entries
+    ]
+    for (kind, design), rows in summary.groupby([np.array(kinds), "design"], sort=False):
+        loss = np.log(rows["set size" if kind.startswith("Sets") else "interval score"])
+        losses, coverage = (each.groupby(rows["contender"], sort=False).mean() for each in (loss, rows["coverage"]))
+        ratios = " / ".join(f"{ratio:.2f}" for ratio in np.exp(losses.iloc[0] - losses.iloc[1:]))
+        lines.append([kind, design, rows["problem"].nunique(), " / ".join(f"{each:.3f}" for each in coverage), ratios])
+    return tabulate(lines, ["Targets", "Design", "Count", "Coverage", "Ratio"], "github", disable_numparse=True)
 
 
 def _table(rows: pd.DataFrame) -> str:
