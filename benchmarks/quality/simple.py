@@ -75,7 +75,7 @@ def compare(case: Case, graph: gpucp.Graph, labels: int, seeds: Sequence[int]) -
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.quality.simple", description=__doc__)
     parser.add_argument("--labels", type=int, nargs="+", default=[150, 600])
-    parser.add_argument("--runs", type=int, default=20)
+    parser.add_argument("--runs", type=int, default=16)
     parser.add_argument("--first-seed", type=int, default=1000)
     options = parser.parse_args(arguments)
     graph = gpucp.datasets.synthetic_twitch(scale=0.01, device="cpu").graph
