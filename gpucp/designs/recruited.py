@@ -26,6 +26,7 @@ from gpucp.designs.homophily import Seeding
 from gpucp.designs.inclusion import Forest, Inclusion
 from gpucp.designs.members import Members
 from gpucp.designs.promise import APPROXIMATE, Promise, Reach
+from gpucp.designs.thinning import like_outsiders
 from gpucp.designs.unexplained import unexplained
 
 CONDITION = ": an approximate guarantee that needs recruitment to reach every part of the population"
@@ -72,7 +73,10 @@ class Recruited(Batch):
         if not split.holdout and self._some_skipped(data):
             folds = [replace(fold, rival_weights=[xp.ones(len(fold.nodes.values))]) for fold in folds]
         test = replace(folds[1], unsupported=unsupported | {NO_TIES: degrees == 0})
-        return Folds(Fold(own.train.nodes), folds[0], test)
+        train = own.train.nodes
+        if split.thrift:  # the user has left the model and the folds to us
+            train = like_outsiders(train, self._odds(train), data)
+        return Folds(Fold(train), folds[0], test)
 
     def inclusion(self, data: NodeData) -> Inclusion:
         known = self.population_size is not None
@@ -176,7 +180,7 @@ class Recruited(Batch):
         """For intervals: the worse of the target's own and that of what the covariates leave of it."""
         if data.n_classes or not data.numbers.shape[1]:
             return self._seeding(data)
-        left = Seeding.of(self.nodes, self.recruiters, self.seeds, data, unexplained(self.nodes, data))
+        left = Seeding.of(self.nodes, self.recruiters, self.seeds, data, unexplained(self.nodes, data, data.y))
         return self._seeding(data).or_worse(left)
 
     def _surcharge(self, data: NodeData, split: Split, seeding: Seeding) -> Array:

@@ -16,10 +16,10 @@ MOST_COLUMNS, RANKING_ROWS, STEPS = 8, 1024, 12
 FARTHEST, KNOTS = 4, (-1.5, -0.5, 0.5, 1.5)
 
 
-def unexplained(nodes: Ragged, data: NodeData) -> Array:
+def unexplained(nodes: Ragged, data: NodeData, target: Array) -> Array:
     """Residuals of least squares on a curve in each covariate, squeezed into (-1, 1). 0 without a target."""
     xp, replicates = data.device.xp, nodes.segments()
-    y = data.y.take(nodes.values)[:, None]
+    y = target.take(nodes.values)[:, None]
 
     def totals(values: Array) -> Array:
         """Each replicate's sums, at each of its rows."""

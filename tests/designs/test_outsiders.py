@@ -197,3 +197,23 @@ def test_nyjazz_serves_profiles(data):
     profiles = fit.predict_set(X={"Union.yn.": [1, 2], "network.size": [300, 100]})
     assert "about 80%" in profiles.guarantee
     assert profiles.n_infinite == 0
+
+
+def test_predictions_for_outsiders_do_not_inherit_the_respondents_degrees(device):
+    graph, people = population()
+    people["wage"] = people["age"] + 5 * np.log(people["ties"])
+    table = survey_table(graph, people, size=400)
+    roster = people[~people["id"].isin(table["id"])]
+
+    def offset(target, **settings):
+        fit = gpucp.ConformalRegressor(random_state=0, **settings).fit(
+            read(table), table, target, ids="id", features=["age"]
+        )
+        found = fit.predict_interval(X=roster[["id", "age"]], ids="id")
+        return found.to_frame()["prediction"].mean() - roster[target].mean(), found.fit.n_train
+
+    (thinned, fewer), (whole, half) = offset("wage"), offset("wage", train_size=0.5)
+    assert abs(thinned) < 0.6 * whole
+    assert fewer < half == 200
+    table["wage"] = table["age"] + np.random.default_rng(0).normal(size=400)
+    assert offset("wage")[1] == 200
