@@ -135,6 +135,9 @@ CALLS = {
         dict(values="a", trained_on=[0], lower=IDS, upper=IDS),
     ),
     "Predictions.classes": (lambda values: classify(model=gpucp.Predictions(values, [])), dict(values=np.eye(N, 3))),
+    "RAPS": (lambda **given: classify(score=gpucp.RAPS(**given)), dict(penalty=0.1, unpenalised=1)),
+    "DAPS": (lambda **given: classify(score=gpucp.DAPS(**given)), dict(weight=0.5, base="lac")),
+    "ConformalRegressor.folds": (regress, dict(folds=2)),
     "Auto": (model_of(gpucp.Auto), FIT),
     "Linear": (model_of(gpucp.Linear), dict(alpha=0, **FIT)),
     "Spline": (model_of(gpucp.Spline), dict(knots=5, **FIT)),
@@ -211,7 +214,7 @@ def only_clear_errors():
 
 def test_every_public_name_is_tried():
     bases = {"Batch", "BatchedModel", "Design", "IntervalScore", "Members", "Model", "Predictor", "Score", "SetScore"}
-    others = {"datasets", *bases, *(error.__name__ for error in ERRORS)}
+    others = {"datasets", "StudyInterrupted", *bases, *(error.__name__ for error in ERRORS)}
     assert {name.split(".")[0] for name in CALLS} == set(gpucp.__all__) - others
 
 

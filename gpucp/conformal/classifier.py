@@ -14,12 +14,12 @@ from gpucp.backend import Array, device_of
 from gpucp.backend.state import stored
 from gpucp.conformal import diffused  # noqa: F401  so that its score is known by name
 from gpucp.conformal.estimator import ConformalEstimator
+from gpucp.conformal.guarantee import Guarantee
 from gpucp.conformal.output import Output
 from gpucp.conformal.results import Sets
 from gpucp.conformal.set_scores import SetScore, own_columns
 from gpucp.conformal.strata import Strata, Stratifier, fewest_for
 from gpucp.designs.data import NodeData
-from gpucp.designs.promise import Promise
 from gpucp.errors import InputError, name_some
 from gpucp.graph.edges import check_flag
 from gpucp.graph.graph import Graph
@@ -57,8 +57,7 @@ class ConformalClassifier(ConformalEstimator):
         p_values[~_by_node(output, "plausible") & ~infinite.min(axis=1, keepdims=True)] = 0
         if not isinstance(levels, tuple):
             included = included[:, :, 0]
-        warnings = self._class_warnings(output, unbounded[~infinite.any(axis=1)], max(exact), answer.guarantee.promise)
-        guarantee = replace(answer.guarantee, warnings=(*answer.guarantee.warnings, *warnings))
+        guarantee = self._qualified(answer.guarantee, output, unbounded[~infinite.any(axis=1)], max(exact))
         return Sets(
             replace(answer, guarantee=guarantee), levels, infinite, self.classes_[output.likeliest()], self.classes_,
             included[:, :-1], p_values[:, :-1], included[:, -1] & self.has_unseen_,
@@ -74,16 +73,17 @@ class ConformalClassifier(ConformalEstimator):
         sizes = (included & _by_node(output, "seen")[:, :, None]).astype(np.float64).sum(axis=1)
         return own_columns(included, y), device_of(y).xp.where(infinite, np.inf, sizes)
 
-    def _class_warnings(self, output: Output, unbounded: Array, level: Fraction, promise: Promise) -> list[str]:
-        strata, lines = cast(Strata, output.strata), []
+    def _qualified(self, guarantee: Guarantee, output: Output, unbounded: Array, level: Fraction) -> Guarantee:
+        strata, lines, within = cast(Strata, output.strata), [], guarantee.within
         pooled = self.classes_[(strata.of_class[0] == len(self.classes_))[:-1] & strata.seen[0, :-1]]
         if len(pooled) > 1:
+            within = tuple("class that is not too rare" if unit == "class" else unit for unit in within)
             lines.append(f"Too rare to calibrate alone, and so covered only on average together: {name_some(pooled)}.")
         always = self.classes_[(unbounded.any(axis=2).all(axis=0) & strata.plausible[0])[:-1]]
         if len(unbounded) and len(always):
-            needed = promise.remedy or f"at least {fewest_for(level):,} calibration nodes of a class"
+            needed = guarantee.promise.remedy or f"at least {fewest_for(level):,} calibration nodes of a class"
             lines.append(f"In every set: {name_some(always)}. Ruling one out takes {needed}.")
-        return lines
+        return replace(guarantee, within=within, warnings=(*guarantee.warnings, *lines))
 
     def _automatic_score(self, model: Model) -> Any:
         return "lac"

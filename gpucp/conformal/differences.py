@@ -27,7 +27,7 @@ MOST_NODES = 10_000
 SUGGESTIVE = 2.5
 MOST_COLUMNS = 12
 # Pairs are tried among so many columns, and so many are kept.
-MOST_PAIRED, MOST_PAIRS = 128, 4
+MOST_PAIRED, MOST_PAIRS = 64, 4
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,8 @@ WITH_TARGET = "a formula of the target and each other that fails for the unlabel
 FOR_LABELLED = "known mostly for labelled nodes"
 # Fewer labels than this can follow a covariate by chance.
 FEWEST_TO_TELL = 30
+# So can a column with fewer values than this beside its commonest.
+FEWEST_UNUSUAL = 4
 MOST_NODES, COLUMNS_AT_A_TIME = 4000, 128
 # Standard errors between two shares.
 CLEAR_DIFFERENCE = 4.5
@@ -57,15 +60,16 @@ def screen(data: NodeData, labelled: Array, unlabelled: Array) -> Screening:
         return Screening()
     labelled = labelled[np.argsort(data.target[labelled], kind="stable")]
     sides = covariates.numbers[labelled], covariates.numbers[unlabelled]
+    origins = encoder.origins[telling := _telling(*sides)]
     blocks = [
-        _signs(data.target[labelled], *(_dense(side[:, first : first + COLUMNS_AT_A_TIME]) for side in sides))
-        for first in range(0, len(encoder.names), COLUMNS_AT_A_TIME)
+        _signs(data.target[labelled], *(_dense(side[:, telling[first : first + COLUMNS_AT_A_TIME]]) for side in sides))
+        for first in range(0, len(telling), COLUMNS_AT_A_TIME)
     ]
     if not blocks:
         return Screening()
 
     def count(sign: str) -> Array:
-        return np.bincount(encoder.origins, np.concatenate([block[sign] for block in blocks]), len(encoder.columns))
+        return np.bincount(origins, np.concatenate([block[sign] for block in blocks]), len(encoder.columns))
 
     def some(sign: str) -> Array:
         return count(sign) > 0
@@ -133,6 +137,16 @@ def _fails(identity: Identity, n_labelled: int, rows: Array, degrees: list[Array
     return differ_in(signals, np.arange(len(rows)) < n_labelled)
 
 
+def _telling(known: Any, unknown: Any) -> Array:
+    """The columns that could show a sign. Most of a sparse table's hold too little."""
+    if isinstance(known, np.ndarray):
+        return np.arange(known.shape[1])
+    in_known, in_unknown = (np.bincount(side.indices, minlength=side.shape[1]) for side in (known, unknown))
+    telling = (in_known >= FEWEST_UNUSUAL) | (2 * in_unknown >= max(unknown.shape[0], 1))
+    telling[unknown.indices[np.isnan(unknown.data)]] = True
+    return np.flatnonzero(telling)
+
+
 def _signs(y: Array, known: Array, unknown: Array) -> dict[str, Array]:
     """For each column. `known` has the labelled nodes' rows by rising `y`, and `unknown` the unlabelled nodes'."""
     ordered = np.sort(known, axis=0)
@@ -167,7 +181,9 @@ def _is_determined(y: Array, known: Array) -> Array:
     present = (~np.isnan(known)).sum(axis=0)
     commonest = (known == np.sort(known, axis=0)[present // 2, np.arange(known.shape[1])]).sum(axis=0)
     is_regular = (np.minimum(rises, falls) == 0) | (rises + falls <= 2) | (4 * len(np.unique(y)) <= present)
-    determined: Array = is_regular & ~within_ties & (present >= FEWEST_TO_TELL) & (present - commonest >= 4)
+    determined: Array = (
+        is_regular & ~within_ties & (present >= FEWEST_TO_TELL) & (present - commonest >= FEWEST_UNUSUAL)
+    )
     return determined
 
 

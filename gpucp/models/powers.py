@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpucp.backend import Array, device_of
+from gpucp.backend import Array, Grid, device_of
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.features.rows import by_row, column_means, segment_means
 from gpucp.models.ridge import fit_ridge
-from gpucp.models.scales import LARGEST_EXPONENT, Scale
+from gpucp.models.scales import Scale
 
 POWERS = {1.0: "its own scale", 0.5: "a square-root scale", 0.0: "a log scale"}
 # The log-likelihood by which another scale must beat the target's own.
@@ -20,8 +20,8 @@ MARGIN = 2.0
 # So many training targets, none of them negative, make a target plainly non-negative.
 PLAINLY = 10
 TINY = 1e-300
-# Logarithms: a top that no target reaches, and how far past the top the scale rises.
-NO_TOP, LONGEST_TANGENT = 1e4, 600.0
+# A logarithm that no target reaches.
+NO_TOP = 1e4
 
 
 @stored("power scale")
@@ -42,23 +42,21 @@ class PowerScale(Scale):
         return replace(self, top=device_of(scaled).xp.where(self.power == 0, scaled + math.log(factor), NO_TOP))
 
     def forward(self, y: Array) -> Array:
-        xp = device_of(y).xp
-        logs = _log_ratio(xp.abs(y), self.unit)
-        straightened = xp.minimum(logs, self.top) + xp.expm1(xp.clip(logs - self.top, 0, LONGEST_TANGENT))
-        bent = xp.where(self.power == 0, straightened, 2 * xp.expm1(logs / 2))
-        scaled: Array = xp.where(self.power == 1, y, xp.copysign(bent, y))
-        return scaled
+        return self._map(y, backward=False)
 
     def backward(self, values: Array) -> Array:
-        xp = device_of(values).xp
-        power, unit, top = (each if values.ndim == 1 else each[:, None] for each in (self.power, self.unit, self.top))
-        beyond = xp.log1p(xp.maximum(xp.abs(values) - top, 0))
-        logs = xp.minimum(xp.abs(values), top) + xp.where(beyond < LONGEST_TANGENT - 1, beyond, np.inf)
-        logs = xp.where(power == 0, logs, 2 * xp.log1p(xp.abs(values) / 2))
-        largest = LARGEST_EXPONENT - xp.log(xp.maximum(unit, 1))
-        sizes = xp.where(logs > largest, np.inf, unit * xp.expm1(xp.minimum(logs, largest)))
-        restored: Array = xp.where(power == 1, values, xp.copysign(sizes, values))
-        return restored
+        return self._map(values, backward=True)
+
+    def _map(self, values: Array, backward: bool) -> Array:
+        device = device_of(values)
+        mapped: Array = device.xp.empty(values.shape)
+        given = {"values": values, "powers": self.power, "units": self.unit, "tops": self.top}
+        device.launch(
+            "models/powers.map_powers", Grid(items=mapped.size), n_rows=len(values), width=math.prod(values.shape[1:]),
+            stride=len(self.power) > 1, backward=backward, mapped=mapped,
+            **{name: device.asarray(each, np.float64) for name, each in given.items()},
+        )  # fmt: skip
+        return mapped
 
 
 @dataclass(frozen=True)
@@ -90,7 +88,7 @@ class Scales:
         errors = candidates - fit_ridge(train, candidates).left_out
         log_spreads = xp.log(xp.maximum(column_means(y.with_values(errors * errors)), TINY)) / 2 + xp.log(sizes)
         powers = train.device.asarray(list(POWERS))
-        mean_log = segment_means(y, _log_ratio(xp.abs(y.values), by_row(self.unit, y)))
+        mean_log = segment_means(y, self._on_power(0.0))
         log_slopes = xp.where(powers == 1, 0, (powers - 1) * mean_log[:, None] - xp.log(self.unit)[:, None])
         likelihoods = y.sizes[:, None] * (log_slopes - log_spreads) + MARGIN * (powers == 1)
         best = xp.where(self.non_negative, likelihoods.argmax(axis=1), 0)
@@ -98,11 +96,15 @@ class Scales:
         return PowerScale(powers.take(best), self.unit, xp.full(len(y), NO_TOP)), own
 
     def _candidates(self) -> tuple[Array, Array]:
-        xp, y, unit = self.y.device.xp, self.y, by_row(self.unit, self.y)
-        top = xp.full(1, NO_TOP)
-        scaled = xp.stack([PowerScale(xp.full(1, power), unit, top).forward(y.values) for power in POWERS], axis=1)
+        xp, y = self.y.device.xp, self.y
+        scaled = xp.stack([self._on_power(power) for power in POWERS], axis=1)
         sizes = mean_sizes(y.with_values(scaled))
         return scaled / by_row(sizes, y), sizes
+
+    def _on_power(self, power: float) -> Array:
+        xp, count = self.y.device.xp, len(self.y)
+        scale = PowerScale(xp.full(count, power), self.unit, xp.full(count, NO_TOP))
+        return (scale if count == 1 else scale.take(self.y.segments())).forward(self.y.values)
 
 
 def mean_sizes(columns: Ragged) -> Array:
@@ -112,11 +114,3 @@ def mean_sizes(columns: Ragged) -> Array:
     sizes = column_means(columns.with_values(xp.abs(columns.values) * 2.0**-40)) * 2.0**40
     positive: Array = xp.where(sizes > 0, sizes, 1.0)
     return positive
-
-
-def _log_ratio(sizes: Array, unit: Array) -> Array:
-    """log(1 + sizes / unit), where the ratio itself may overflow."""
-    xp = device_of(sizes).xp
-    larger, smaller = xp.maximum(sizes, unit), xp.minimum(sizes, unit)
-    logs: Array = xp.log(larger) - xp.log(unit) + xp.log1p(smaller / larger)
-    return logs

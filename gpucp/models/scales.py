@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpucp.backend import Array, device_of
+from gpucp.backend import Array, Constants, device_of
 from gpucp.backend.state import stored
 
-LARGEST_EXPONENT = 709.0
+LARGEST_EXPONENT = Constants("models/powers.cu").LARGEST_EXPONENT
 
 
 @stored("own scale")

@@ -36,14 +36,18 @@ def test_each_replicate_gets_the_scale_that_box_and_cox_prefer(device):
     assert to_host(scale.power).tolist() == [*best, 1] == [1, 0.5, 0, 1]
 
 
-@pytest.mark.parametrize("power", [1, 0.5, 0])
-def test_a_scale_rises_and_maps_back(power):
-    y = np.array([-1e30, -5, 0, 1e-9, 3, 100, 101, 1e4, 1e100])
-    scale = PowerScale(np.full(1, power), np.full(1, 2.0), np.full(1, np.log(51)))
-    assert (np.diff(scale.forward(y)) > 0).all()
-    assert scale.backward(scale.forward(y)) == pytest.approx(y, rel=1e-12)
-    if power == 0:
-        assert scale.forward(np.array([3.0, 202.0])) == pytest.approx([np.log(2.5), np.log(51) + 1])
+@pytest.mark.lanes
+@pytest.mark.parametrize(
+    ("power", "expected"), [(1, [3, 202]), (0.5, 2 * np.sqrt([2.5, 102]) - 2), (0, np.log([2.5, 51]) + np.r_[0, 1])]
+)
+def test_a_scale_rises_and_maps_back(device, power, expected):
+    y = np.array([-1e30, -5, 0, 1e-9, 3, 100, 101, 202, 1e4, 1e100])
+    scale = PowerScale(*(device.asarray(np.full(len(y), each, float)) for each in (power, 2, np.log(51))))
+    scaled = to_host(scale.forward(device.asarray(y)))
+    assert (np.diff(scaled) > 0).all()
+    assert scaled[[4, 7]] == pytest.approx(expected)
+    restored = to_host(scale.backward(device.asarray(np.c_[scaled, np.full(len(y), -np.inf)])))
+    assert restored == pytest.approx(np.c_[y, np.full(len(y), -np.inf)], rel=1e-12)
 
 
 def test_limits_are_near_the_true_quantiles_of_a_skewed_target(device):
