@@ -77,12 +77,14 @@ def _literals(text: str) -> dict[str, Any]:
 
 def _read_lists(text: str, has_relation: bool) -> Network:
     """A node and its neighbours on each line. Cytoscape's SIF has the relation between them."""
+    # NetworkX opens with the writer's command line, whatever that was, and the time.
+    text = re.sub(r"(?s)\A#.*?[\r\n]# GMT ", "# ", text)
     network, separator = (
         Network(),
         "\t" if "\t" in text else "," if re.search(r"(?m)^[^# ]+,", text) and not has_relation else None,
     )
     for line in text.splitlines():
-        if line.strip(", \t").strip() and not re.match(r"#(\s|\S*[./])", line):
+        if line.strip(", \t").strip() and not re.match(r"#(\s|$|\S*[./])", line):
             source, *targets = filter(None, map(str.strip, line.split(separator)))
             relation = {"relation": targets.pop(0)} if has_relation and targets else {}
             network.nodes[source] = {}

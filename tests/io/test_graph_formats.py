@@ -200,7 +200,9 @@ def test_gexf_with_mixed_directions_and_nested_nodes(saved):
     assert shown(read_graph(saved(text, "g.gexf"))) == "a>b b>c c>b d"
 
 
-def test_adjacency_lists(tmp_path):
+@pytest.mark.parametrize("command", [[""], ["-c"], ["save.py", "a,b\tc"], ["tool", "two\nlines"]])
+def test_adjacency_lists(tmp_path, monkeypatch, command):
+    monkeypatch.setattr("sys.argv", command)
     nx.write_adjlist(KARATE, tmp_path / "g.adjlist")
     assert set(arcs(read_graph(tmp_path / "g.adjlist"))) == set(KARATE.edges)
 
