@@ -99,8 +99,19 @@ def test_fits_of_released_versions_give_their_results(path, tmp_path):
             answers(loaded, 0.85).to_frame(), pd.read_csv(path), check_dtype=False, rtol=1e-12
         )
         assert f"{len(loaded.nodes_)} unlabelled" in answers(loaded).guarantee
+
+
+def test_a_fit_of_format_1_has_no_model():
     with pytest.raises(gpucp.InputError, match="kept no model"):
-        answers(fit, X=np.ones((2, 2)))
+        gpucp.load(STORED / "format-1/walk-cqr.pickle").predict_interval(X=np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format-2/*.fit")), ids=lambda path: path.stem)
+def test_the_models_in_stored_fits_still_predict(path):
+    expected, table = pd.read_csv(path.with_suffix(".csv")), pd.read_csv(path.parent / "inputs/nodes.csv")
+    graph = gpucp.read_graph(path.parent / "inputs/edges.csv")
+    found = answers(gpucp.load(path), 0.85, X=table.iloc[expected["node"]], ids="id", graph=graph)
+    pd.testing.assert_frame_equal(found.to_frame(), expected, check_dtype=False, rtol=1e-4)
 
 
 @pytest.fixture
