@@ -13,9 +13,13 @@ from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.backend.state import stored
 from gpucp.errors import InputError
 
-STRIP_ROWS = Constants("models/forest_predict.cu").STRIP_ROWS
+KERNEL = Constants("models/forest_sets.h")
+STRIP_ROWS = KERNEL.STRIP_ROWS
 # Of a tile's scratch on a CPU.
 MOST_TILE_BYTES = 2**24
+# For each row and feature, where a CPU sends sets of rows down its trees: a bit for each bin.
+SET_BYTES = KERNEL.MAX_BINS // 8
+MOST_SET_FEATURES = 256
 
 
 @stored("trees")
@@ -45,22 +49,33 @@ class Trees:
         expected = (len(self.edge_offsets) - 1, self.n_features)
         if (len(rows), *rows.values.shape[1:]) != expected:
             raise InputError(f"the forest was fitted on {expected[0]} replicates of {expected[1]} features")
-        tile_rows = self._tile_rows(rows)
+        by_sets = rows.device.name == "cpu" and self._repays_sets()
+        tile_rows = self._tile_rows(rows, by_sets)
         tile_offsets = offsets_from_sizes((rows.host_sizes + (tile_rows - 1)) // tile_rows)
         grid = Grid(int(tile_offsets[-1]), team=_team(rows))
         rows.device.launch(
             f"models/forest_predict.{kernel}", grid,
             offsets=rows.offsets, tile_offsets=rows.device.asarray(tile_offsets), n_replicates=len(rows),
-            tile_rows=tile_rows, features=rows.device.asarray(rows.values), **vars(self), **arguments,
+            tile_rows=tile_rows, by_sets=by_sets, features=rows.device.asarray(rows.values), **vars(self), **arguments,
         )  # fmt: skip
 
-    def _tile_rows(self, rows: Ragged) -> int:
-        """Enough to repay a core's fetching a whole tree. A GPU's teams fetch it for each other."""
+    @property
+    def _mean_slots(self) -> int:
+        return len(self.leaves) // max(len(self.slot_offsets) - 1, 1)
+
+    def _repays_sets(self) -> bool:
+        """Making a feature's sets costs about a quarter of what they save on a tree."""
+        few_features = self.n_features <= min(2 * self.n_trees, MOST_SET_FEATURES)
+        return few_features and self._mean_slots <= KERNEL.MOST_SET_SLOTS
+
+    def _tile_rows(self, rows: Ragged, by_sets: bool) -> int:
+        """Enough to repay a core's fetching or planning a whole tree. A GPU's teams fetch it for each other."""
         if rows.device.name != "cpu":
             return STRIP_ROWS
-        wanted = 4 * len(self.leaves) // max(len(self.slot_offsets) - 1, 1)
-        affordable = MOST_TILE_BYTES // (self.n_features + 8 * self.leaf_width + 4 * self.n_trees + 20)
-        shared = len(rows.values) // (4 * rows.device.concurrent_teams)
+        wanted = (8 if by_sets else 4) * self._mean_slots
+        row_bytes = self.n_features * (1 + SET_BYTES * by_sets) + 8 * self.leaf_width + 4 * self.n_trees + 20
+        affordable = MOST_TILE_BYTES // row_bytes
+        shared = len(rows.values) // (4 * rows.device.concurrent_teams - 3)
         return STRIP_ROWS * (min(wanted, affordable, shared) // STRIP_ROWS + 1)
 
 

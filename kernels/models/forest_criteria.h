@@ -20,6 +20,7 @@ struct SquaredError {
   // A node keeps its parent's fixed-point scale while two of its targets differ by this many bits
   // more than the rounding of its sum.
   static constexpr int SPARE_BITS = 14;
+  static constexpr bool RANKS_IN_FOURS = true;
   const f64* y;
   i64 n_draws;
 
@@ -42,6 +43,44 @@ struct SquaredError {
   DEVICE f64 gain(i64 mean, int, i64 left_amount, i64 left_weight, i64 right_weight) const {
     const f64 excess = f64(left_amount - mean * left_weight);
     return excess * excess / f64(left_weight * right_weight);
+  }
+
+  // `best_ranked_cut` in the host's vectors, with the same roundings as `gain`. A bin that is listed past the last
+  // is empty by then, so its cut leaves no rows on the right.
+  template <class Word = i64, class Real = f64>
+  DEVICE u64 best_in_fours(Histogram histogram, int n_occupied, i64 mean, i64 min_leaf, i64 spare_rows,
+                           f64 weight) const {
+    typedef typename Entries<Word, 2>::Type Both;
+    typedef typename Entries<Word, 4>::Type Words;
+    typedef typename Entries<decltype(Word() + 0ULL), 4>::Type Bits;
+    typedef typename Entries<Real, 4>::Type Reals;
+    constexpr i64 LOW_HALF = 0xffffffff, UNITS = 0x4330000000000000, HIGH_UNITS = 0x4530000080000000;
+    Both carried = {};
+    Words places = {255, 254, 253, 252};
+    Reals best = {};
+    for (int first = 0; first < n_occupied; first += 4, places -= 4) {
+      Both left[4];
+      u32 bins[4];
+      for (int k = 0; k < 4; ++k) bins[k] = histogram.occupied[first + k];
+      for (int k = 0; k < 4; ++k) {
+        Both* bin = (Both*)histogram.bins + bins[k];
+        left[k] = carried += *bin, *bin = Both{};
+      }
+      Words even, odd;
+      join_vectors(left[0], left[2], even), join_vectors(left[1], left[3], odd);
+      const Words amounts = {even[0], odd[0], even[2], odd[2]}, tallies = {even[1], odd[1], even[3], odd[3]};
+      const Words weights = tallies & LOW_HALF, rows = Words(Bits(tallies) >> 32), excess = amounts - mean * weights;
+      // AVX2 converts no 64-bit integers, so each half is put into the bits of a power of two.
+      const Reals high = Reals(Words(Bits(excess) >> 32) ^ HIGH_UNITS) - (0x1p84 + 0x1p63 + 0x1p52);
+      const Reals real = high + Reals((excess & LOW_HALF) | UNITS), on_left = Reals(weights | UNITS) - 0x1p52;
+      const Words gains = Words(real * real / (on_left * (weight - on_left)));
+      const Words refused = (rows < min_leaf) | (rows > min_leaf + spare_rows);
+      // The exponent is raised by one, so that a gain of zero is still a normal number.
+      const Reals ranked = Reals(((gains & ~Word(MAX_BINS - 1)) + (1LL << 52) + places) & ~refused);
+      best = ranked > best ? ranked : best;
+    }
+    const u64 found = bit_cast<u64>(larger(larger(best[0], best[1]), larger(best[2], best[3])));
+    return found ? (found - (1ULL << 52)) | 1ULL << 63 : 0;
   }
 
   DEVICE i64 leaf_width() const { return larger(n_draws, 1LL); }
@@ -91,6 +130,7 @@ struct SquaredError {
 
 // Gini impurity. A leaf stores the share of each class.
 struct Gini {
+  static constexpr bool RANKS_IN_FOURS = false;
   const i32* labels = nullptr;
   i64 n_classes;
   u32* weights;  // by class and bin; zero between uses

@@ -6,7 +6,7 @@
 #include "models/forest_criteria.h"
 
 constexpr int TEAM_NODE_ROWS_PER_LANE = 4;
-constexpr int BATCH = 4;
+constexpr int BATCH = 8;
 
 struct Settings {
   i64 n_features, max_features, min_leaf, max_depth;
@@ -76,8 +76,23 @@ OUTLINED int count_rows(const Item* items, i64 n, const u8* column, int n_bins, 
 }
 
 // Moves n items, those that go right from the end backwards. Returns the totals of those that go left.
-template <class Lanes>
+template <class Lanes, class Word = u64>
 OUTLINED Totals partition_items(const Item* items, i64 n, const u8* column, u32 last_left, Item* moved) {
+  if constexpr (ONE_LANE) {
+    // An item is written at both ends of the gap, and one end moves past it.
+    typedef typename Entries<Word, 2>::Type Both;
+    static constexpr Word MASKS[] = {0, 0, ~0ULL, ~0ULL};
+    Both sums = {};
+    u8* front = (u8*)moved;
+    in_batches<Lanes>(items, n, column, [&](i64 i, u32 bin, bool) {
+      const Both item = ((const Both*)items)[i];
+      const u64 step = (u64(bin) - (u64(last_left) + 1)) >> 59 & sizeof(Item);
+      ((Both*)front)[0] = ((Both*)front)[n - 1 - i] = item;
+      sums += item & *(const Both*)((const u8*)MASKS + step);
+      front += step;
+    });
+    return {i64(sums[0]), u64((Item*)front - moved) << 32 | u32(sums[1])};
+  }
   Totals left{};
   i64 n_left = 0;
   in_batches<Lanes>(items, n, column, [&](i64 i, u32 bin, bool inside) {
@@ -185,6 +200,8 @@ template <class Lanes, class Criterion> struct Splitter {
     const Criterion criterion = tools.criterion;
     criterion.template summarise<Lanes>(summary, histogram.occupied, n_occupied);
     const u32 min_leaf = tree.settings.min_leaf, spare_rows = node.size() - 2 * min_leaf, weight = node.weight;
+    if constexpr (ONE_LANE && Criterion::RANKS_IN_FOURS)
+      return criterion.best_in_fours(histogram, n_occupied, summary, min_leaf, spare_rows, weight);
     Totals carried{};
     u64 best = 0;
     ROLLED for (int base = 0; base < n_occupied; base += Lanes::size()) {

@@ -20,18 +20,6 @@ struct alignas(16) Totals {
   DEVICE u32 weight() const { return tally; }
 };
 
-// For each byte, the positions of its set bits, one to a byte.
-struct BitPositions {
-  u64 of[256];
-};
-template <int BITS> DEVICE constexpr BitPositions bit_positions() {
-  BitPositions positions{};
-  for (int byte = 0; byte < 256; ++byte)
-    for (int bit = BITS - 1; bit >= 0; --bit)
-      if (byte >> bit & 1) positions.of[byte] = positions.of[byte] << 8 | bit;
-  return positions;
-}
-
 // Empty between uses: whoever reads a bin takes its contents.
 struct Histogram {
   Totals* bins;
@@ -83,29 +71,41 @@ struct Histogram {
     return totals;
   }
 
-  // Fills `occupied` and returns its length. One lane does eight bins a step, without a branch.
-  template <class Lanes, bool marked> DEVICE int list_occupied(int n_bins) const {
-    if constexpr (marked) {
-      static constexpr BitPositions POSITIONS = bit_positions<8>();
-      int count = 0;
-      for (int first = 0; first < n_bins; first += 8) {
-        u64 eight;
-        memcpy(&eight, marks + first, 8);
-        memset(marks + first, 0, 8);
-        const u32 byte = eight * 0x0102040810204080ULL >> 56;
-        const u64 listed = POSITIONS.of[byte] + first * 0x0101010101010101ULL;
-        memcpy(occupied + count, &listed, 8);
-        count += popcount(byte);
-      }
-      return count;
-    } else if (ONE_LANE) {
-      int count = 0;
-      for (int bin = 0; bin < n_bins; ++bin) occupied[count] = bin, count += bins[bin].tally != 0;
-      return count;
+  // Fills `occupied` and returns its length.
+  template <class Lanes, bool marked, class Word = u64> DEVICE int list_occupied(int n_bins) const {
+    if constexpr (ONE_LANE) {
+      for (int bin = 0; !marked && bin < n_bins; ++bin) marks[bin] = bins[bin].tally != 0;
+      return list_marked<Word>();
     } else {
       Lanes::sync();
       return Lanes::compact(
           n_bins, [&](i64 bin) { return bins[bin].tally != 0; }, [&](i64 bin, i64 place) { occupied[place] = bin; });
     }
+  }
+
+ private:
+  // One lane does eight bins a step, without a branch. The first loop gathers their marks into a word's low byte.
+  template <class Word, class Byte = u8> DEVICE int list_marked() const {
+    static constexpr BitPositions<Byte> POSITIONS;
+    typedef typename Entries<Word, 4>::Type Run;
+    Run eights[MAX_BINS / sizeof(Run)];
+    for (u32 run = 0; run < MAX_BINS / sizeof(Run); ++run) {
+      Run joined = ((Run*)marks)[run];
+      for (int shift = 7; shift <= 28; shift *= 2) joined |= joined >> shift;
+      eights[run] = joined, ((Run*)marks)[run] = Run{};
+    }
+    u8* next = occupied;
+    for (int first = 0; first < MAX_BINS; first += 32) {
+      u32 bytes[4];
+      for (int k = 0; k < 4; ++k) bytes[k] = ((const u8*)eights)[first + 8 * k];
+      for (int k = 0; k < 4; ++k) {
+        u64 listed;
+        memcpy(&listed, POSITIONS.of[bytes[k]], 8);
+        listed += (first + 8 * k) * 0x0101010101010101ULL;
+        memcpy(next, &listed, 8);
+        next += popcount(bytes[k]);
+      }
+    }
+    return next - occupied;
   }
 };

@@ -2,14 +2,11 @@
 //
 // A row adds up its trees in their order, so results do not depend on the team. Quantiles are those
 // of the targets that a row's leaves drew (Meinshausen, 2006). forest.h has the layout of a tree.
-#include "models/forest.h"
+#include "models/forest_sets.h"
 #include "primitives/select.h"
 
-// A tile's bins lie in strips of as many rows as there are bins, feature by feature. So a fork's test
-// without its threshold is the offset of its feature.
-constexpr int STRIP_ROWS = MAX_BINS;
-
-// A tile's bins, and where its rows have come to in one tree.
+// A tile's bins, and where its rows have come to in one tree. The bins lie in strips of as many rows as there are
+// bins, feature by feature. So a fork's test without its threshold is the offset of its feature.
 struct Descents {
   struct Walker {
     u32 row, node;
@@ -18,13 +15,15 @@ struct Descents {
   u8* bins;
   u32* nodes;
   Walker* walkers;
+  RowSets sets;
 
   // Even a leaf reads a bin, of the first feature.
-  DEVICE Descents(Arena& fast, i64 tile_rows, i64 n_features)
+  DEVICE Descents(Arena& fast, Arena& slow, i64 tile_rows, i64 n_features, bool by_sets)
       : strip_bins(larger(n_features, 1LL) * STRIP_ROWS),
         bins(fast.take<u8>(tile_rows / STRIP_ROWS * strip_bins)),
         nodes(fast.take<u32>(STRIP_ROWS)),
-        walkers(fast.take<Walker>(STRIP_ROWS)) {}
+        walkers(fast.take<Walker>(STRIP_ROWS)),
+        sets(slow, by_sets ? tile_rows / STRIP_ROWS : 0, n_features) {}
 
   DEVICE static u32 child(const Fork* forks, u32 node, const u8* own_bins) {
     const Fork fork = forks[node];
@@ -58,7 +57,19 @@ struct Descents {
   }
 
   // Calls visit(row, leaf slot) for each row of the tile.
-  template <class Visit> DEVICE void descend(const Fork* forks, i64 n_rows, Visit visit) const {
+  template <class Visit, class Word = u16>
+  DEVICE void descend(const u64* all_forks, Span slots, i64 n_rows, Visit visit) const {
+    const Fork* forks = (const Fork*)all_forks + 2 * slots.begin;
+    if constexpr (ONE_LANE)
+      if (sets.repay(n_rows, slots.size())) {
+        const int n_steps = sets.plan(forks, slots.size());
+        for (i64 first = 0; first < n_rows; first += STRIP_ROWS) {
+          Word found[STRIP_ROWS];
+          sets.find_slots(first / STRIP_ROWS, n_steps, slots.size(), found);
+          for (i64 row = 0; row < smaller<i64>(STRIP_ROWS, n_rows - first); ++row) visit(first + row, found[row]);
+        }
+        return;
+      }
     for (i64 first = 0; first < n_rows; first += STRIP_ROWS) {
       const u8* strip = bins + first / STRIP_ROWS * strip_bins;
       const i64 size = smaller<i64>(STRIP_ROWS, n_rows - first);
@@ -80,6 +91,7 @@ struct Tile {
         first_row(offsets[replicate] + (task - tile_offsets[replicate]) * tile_rows),
         n_rows(smaller(offsets[replicate + 1] - first_row, tile_rows)) {}
 
+  template <class Word = u16>
   DEVICE void bin(const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges,
                   const Descents& into) const {
     for (i64 first = 0; first < n_rows; first += STRIP_ROWS) {
@@ -90,6 +102,8 @@ struct Tile {
       for (i64 feature = 0; feature < n_features; ++feature)
         Edges(edges, edge_offsets, replicate, n_features, feature)
             .bin_all(rows + feature, n_features, size, strip + feature * STRIP_ROWS);
+      if constexpr (ONE_LANE)
+        if (into.sets.repay(n_rows, 1)) into.sets.load<Word>(first / STRIP_ROWS, strip, size);
     }
     Team::sync();
   }
@@ -97,22 +111,23 @@ struct Tile {
 
 // The mean of each row's leaves, which hold `width` values each.
 KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
-       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       i64 by_sets, const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
        const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, f64* means) {
-  SCRATCH(const Descents descents(fast, tile_rows, n_features); f64* sums = fast.take<f64>(tile_rows * width));
+  SCRATCH(const Descents descents(fast, slow, tile_rows, n_features, by_sets);
+          f64* sums = fast.take<f64>(tile_rows * width));
   for (i64 task : team.tasks()) {
     const Tile tile(offsets, tile_offsets, n_replicates, tile_rows, task);
     team.fill(sums, tile.n_rows * width, 0.0);
     tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree) {
-      const i64 first_slot = slot_offsets[tile.replicate * n_trees + tree];
-      const Fork* own = (const Fork*)forks + 2 * first_slot;
+      const Span slots = segment(slot_offsets, tile.replicate * n_trees + tree);
+      const f64* own = leaves + slots.begin * width;
       if (width == 1)
-        descents.descend(own, tile.n_rows, [&](i64 row, i64 slot) { sums[row] += leaves[first_slot + slot]; });
+        descents.descend(forks, slots, tile.n_rows, [&](i64 row, i64 slot) { sums[row] += own[slot]; });
       else
-        descents.descend(own, tile.n_rows, [&](i64 row, i64 slot) {
+        descents.descend(forks, slots, tile.n_rows, [&](i64 row, i64 slot) {
           for (i64 column = 0; column < width; ++column)
-            sums[column * tile.n_rows + row] += leaves[(first_slot + slot) * width + column];
+            sums[column * tile.n_rows + row] += own[slot * width + column];
         });
     }
     team.sync();
@@ -124,10 +139,10 @@ KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replic
 
 // For each training row, the mean over the trees whose bag lacks it, or over all if there is none.
 KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
-       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       i64 by_sets, const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
        const i64* slot_offsets, const u64* forks, const f64* leaves, i64 bootstrap, u64 seed, i64 first_replicate,
        f64* means) {
-  SCRATCH(const Descents descents(fast, tile_rows, n_features);
+  SCRATCH(const Descents descents(fast, slow, tile_rows, n_features, by_sets);
           f64* sums = fast.take<f64>(2 * tile_rows);  // out of the bag, in it
           i32* n_in_bag = fast.take<i32>(tile_rows));
   for (i64 task : team.tasks()) {
@@ -137,11 +152,11 @@ KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_re
     team.fill(n_in_bag, tile.n_rows, 0);
     tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree) {
-      const i64 first_slot = slot_offsets[tile.replicate * n_trees + tree];
+      const Span slots = segment(slot_offsets, tile.replicate * n_trees + tree);
       const Bag bag(Stream(seed, first_replicate + tile.replicate).part(tree), rows.size(), bootstrap);
-      descents.descend((const Fork*)forks + 2 * first_slot, tile.n_rows, [&](i64 row, i64 slot) {
+      descents.descend(forks, slots, tile.n_rows, [&](i64 row, i64 slot) {
         const bool in_bag = bag.has(tile.first_row - rows.begin + row);
-        sums[2 * row + in_bag] += leaves[first_slot + slot];
+        sums[2 * row + in_bag] += leaves[slots.begin + slot];
         n_in_bag[row] += in_bag;
       });
     }
@@ -155,10 +170,10 @@ KERNEL(average_out_of_bag, const i64* offsets, const i64* tile_offsets, i64 n_re
 
 // The targets of the given 0-based ranks among the `width` draws of each of a row's leaves.
 KERNEL(select_from_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
-       const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
+       i64 by_sets, const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
        const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, const i64* ranks, i64 n_ranks,
        f64* quantiles) {
-  SCRATCH(const Descents descents(fast, tile_rows, n_features); const i64 n_keys = n_trees * width;
+  SCRATCH(const Descents descents(fast, slow, tile_rows, n_features, by_sets); const i64 n_keys = n_trees * width;
           u32* counts = fast.take_per_squad<u32>(SELECT_BINS); u64* keys = fast.take_per_squad<u64>(n_keys);
           u32* slots = slow.take<u32>(tile_rows * n_trees));
   for (i64 task : team.tasks()) {
@@ -166,7 +181,7 @@ KERNEL(select_from_leaves, const i64* offsets, const i64* tile_offsets, i64 n_re
     const i64* first_slots = slot_offsets + tile.replicate * n_trees;
     tile.bin(features, n_features, edge_offsets, edges, descents);
     for (i64 tree = 0; tree < n_trees; ++tree)
-      descents.descend((const Fork*)forks + 2 * first_slots[tree], tile.n_rows,
+      descents.descend(forks, segment(first_slots, tree), tile.n_rows,
                        [&](i64 row, u32 slot) { slots[row * n_trees + tree] = slot; });
     team.sync();
     const auto draws = [&](i64 row, i64 tree) {

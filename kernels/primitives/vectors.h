@@ -8,3 +8,13 @@ template <class Real, int N> struct Entries {
 template <class Real> struct Entries<Real, 1> {
   typedef Real Type;
 };
+
+// For each byte, the positions of its set bits.
+template <class Position> struct BitPositions {
+  alignas(8 * sizeof(Position)) Position of[256][8] = {};
+  DEVICE constexpr BitPositions() {
+    for (int byte = 0; byte < 256; ++byte)
+      for (int bit = 0, count = 0; bit < 8; ++bit)
+        if (byte >> bit & 1) of[byte][count++] = bit;
+  }
+};

@@ -199,7 +199,7 @@ def test_a_replicate_ignores_the_rest_of_its_batch(device):
 
 
 @pytest.mark.parametrize("kind", ["mean", "out of bag", "quantiles", "classes"])
-def test_predictions_do_not_depend_on_the_rows_of_a_tile(monkeypatch, kind):
+def test_predictions_do_not_depend_on_the_rows_of_a_tile_or_how_they_descend(monkeypatch, kind):
     rng = np.random.default_rng(0)
     train, y = Ragged(np.array([0, 1500, 1800]), rng.normal(size=(1800, 3))), rng.normal(size=1800)
     forest, streams = Forest(5), Streams(0)
@@ -210,10 +210,11 @@ def test_predictions_do_not_depend_on_the_rows_of_a_tile(monkeypatch, kind):
         "classes": lambda: forest.fit_classes(train, (y > 0).astype(np.int32), 2, streams).predict,
     }[kind]()
     results = []
-    for tile_rows in (256, 1024):
+    for tile_rows, by_sets in ((256, False), (1024, False), (256, True), (1024, True)):
+        monkeypatch.setattr("gpucp.models.trees.Trees._repays_sets", lambda _, by_sets=by_sets: by_sets)
         monkeypatch.setattr("gpucp.models.trees.Trees._tile_rows", lambda *_, rows=tile_rows: rows)
         results.append(predict(train))
-    np.testing.assert_array_equal(*results)
+    np.testing.assert_array_equal(results[1:], results[:1] * 3)
 
 
 def test_hub_sized_sample(device):

@@ -67,3 +67,12 @@ DEVICE int lowest_bit(u64 word) { return __builtin_ctzll(word); }
 DEVICE int bit_width(u64 word) { return word ? 64 - __builtin_clzll(word) : 0; }
 DEVICE u64 multiply_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 DEVICE void prefetch(const void* at) { __builtin_prefetch(at); }
+
+// Of two entries each. GCC has the builtin from version 12, and makes slower code without it.
+template <class Half, class Whole> DEVICE void join_vectors(Half low, Half high, Whole& joined) {
+#if defined(__clang__) || __GNUC__ >= 12
+  joined = __builtin_shufflevector(low, high, 0, 1, 2, 3);
+#else
+  joined = Whole{low[0], low[1], high[0], high[1]};
+#endif
+}
