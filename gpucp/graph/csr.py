@@ -14,8 +14,11 @@ KEY_BITS = 32
 SORT_TEAM = 256
 # A bucket and its two spare copies stay in a core's cache.
 ARCS_PER_BUCKET = 2**15
-# Scratch is the same for every team, so a bucket of hubs must not set its size.
-SCRATCH_ARCS = 2**16
+# Unless there would be more buckets than a core can keep a cache line open for while it deals.
+MOST_HOST_BUCKETS = 512
+# In buckets. Scratch is the same for every team, so a bucket of hubs must not set its size.
+SCRATCH_BUCKETS = 2
+MOST_SCRATCH_ARCS = 2**20
 EDGES_PER_TASK = 2**14
 MAX_EDGES_PER_TASK = 2**22
 
@@ -53,10 +56,11 @@ def build_csr(
     device.check_fits(needed, f"a graph of {n_nodes:,} nodes and {len(sources):,} edges")
 
     column_bits = max(n_nodes - 1, 1).bit_length()
-    row_bits = _row_bits(n_nodes, most_arcs, column_bits)
+    bucket_arcs = max(ARCS_PER_BUCKET, most_arcs // MOST_HOST_BUCKETS if device.name == "cpu" else 0)
+    row_bits = _row_bits(n_nodes * bucket_arcs // max(most_arcs, 1), column_bits)
     buckets, keys, weights = _deal_arcs(sources, targets, weights, directed, n_nodes, row_bits, column_bits)
 
-    indptr, kept = _sort_buckets(buckets, keys, weights, n_nodes, row_bits, column_bits)
+    indptr, kept = _sort_buckets(buckets, keys, weights, n_nodes, row_bits, column_bits, bucket_arcs)
     offsets = offsets_from_sizes(kept)
     n_arcs = int(offsets[-1])
     indptr[:-1] += offsets.take(xp.arange(n_nodes) >> row_bits)
@@ -73,9 +77,8 @@ def build_csr(
     return csr, (most_arcs - len(keys)) // arcs_per_edge, (len(keys) - n_arcs) // arcs_per_edge
 
 
-def _row_bits(n_nodes: int, n_arcs: int, column_bits: int) -> int:
-    """The log of the rows in a bucket."""
-    rows = n_nodes * ARCS_PER_BUCKET // max(n_arcs, 1)
+def _row_bits(rows: int, column_bits: int) -> int:
+    """The log of the rows in a bucket, which are to be at most `rows`."""
     return min(max(rows.bit_length() - 1, 0), column_bits, KEY_BITS - column_bits)
 
 
@@ -108,13 +111,13 @@ def _deal_arcs(
 
 
 def _sort_buckets(
-    buckets: Array, keys: Array, weights: Array | None, n_nodes: int, row_bits: int, column_bits: int
+    buckets: Array, keys: Array, weights: Array | None, n_nodes: int, row_bits: int, column_bits: int, bucket_arcs: int
 ) -> tuple[Array, Array]:
     """Turn `keys` into columns, in place. Returns each row's start in its bucket, and each bucket's distinct arcs."""
     device = device_of(keys)
     xp = device.xp
     sizes = buckets[1:] - buckets[:-1]
-    capacity = min(len(keys), SCRATCH_ARCS)
+    capacity = min(len(keys), SCRATCH_BUCKETS * bucket_arcs, MOST_SCRATCH_ARCS)
     spill_offsets = offsets_from_sizes(2 * sizes * (sizes > capacity))
     spilled = int(spill_offsets[-1])
     row_starts, kept = xp.zeros(n_nodes + 1, np.int64), xp.empty(len(sizes), np.int64)

@@ -10,7 +10,7 @@
 
 enum Fault { NAN_SCORE = 1, BAD_WEIGHT = 2, BAD_TEST_WEIGHT = 4 };
 
-constexpr i64 FEWEST_TO_SIFT = 512, SCORES_PER_SAMPLE = 32, FEWEST_SAMPLES = 64, SAMPLE_RUN = 8;
+constexpr i64 FEWEST_TO_SIFT = 512, SCORES_PER_SAMPLE = 16, FEWEST_SAMPLES = 64, SAMPLE_RUN = 8;
 constexpr f64 BRACKET_DEVIATIONS = 2.5;
 
 template <class T> struct Sieve {
@@ -59,7 +59,7 @@ OUTLINED Sifted sift(const Team& team, const T* scores, Span items, Bracket<T> b
   };
   const auto score = [&](i64 i) { return scores[i]; };
   const i64 inside =
-      keep_unordered<12>(team, scores, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
+      keep_unordered<9>(team, scores, items, is_inside, score, sieve.kept, sieve.capacity, sieve.bins);
   return {team.sum(below), inside};
 }
 

@@ -61,6 +61,11 @@ struct Arcs {
 
 // Returns whichever of the two spare buffers holds the result.
 OUTLINED Arcs sort_arcs(Arcs from, i64 n, int key_bits, Arcs to, Arcs other, i64* bins) {
+  if constexpr (ONE_LANE)
+    if (!from.weights && n >= 1 << WIDE_BITS && n < 1LL << 32) {
+      const auto sort = key_bits <= 2 * WIDE_BITS ? sort_by_wide_digits<2> : sort_by_wide_digits<3>;
+      return {sort(from.keys, n, key_bits, to.keys, other.keys), nullptr};
+    }
   for (int shift = 0; shift < key_bits; shift += RADIX_BITS) {
     const auto digit = [=](i64 i) { return from.keys[i] >> shift & (RADIX_BINS - 1); };
     const auto move_key = [=](i64 i, i64 place) { to.keys[place] = from.keys[i]; };
@@ -80,6 +85,23 @@ DEVICE f64 largest_repeat(Arcs sorted, i64 first, i64 n) {
   return weight;
 }
 
+// How one lane keeps a bucket that has no repeats, in loops without a branch. Returns false if it has any.
+OUTLINED bool keep_all(const u32* sorted, i64 n, int column_bits, i64 n_rows, u32* columns, i64* row_starts) {
+  constexpr int TOGETHER = 8;
+  u32 repeats = 0;
+  for (i64 i = 1; i < n; ++i) repeats |= sorted[i] == sorted[i - 1];
+  if (repeats || !n) return false;
+  for (i64 i = 0; i < n; ++i) columns[i] = sorted[i] & ((1u << column_bits) - 1);
+  for (i64 first = 0; first < n_rows; first += TOGETHER) {
+    i64 places[TOGETHER] = {};
+    const auto is_early = [&](int k, i64 place) { return sorted[place] < (first + k) << column_bits; };
+    for (i64 left = n; left > 1; left -= left / 2)
+      for (int k = 0; k < TOGETHER; ++k) places[k] += left / 2 & -i64(is_early(k, places[k] + left / 2));
+    for (int k = 0; k < TOGETHER && first + k < n_rows; ++k) row_starts[first + k] = places[k] + is_early(k, places[k]);
+  }
+  return true;
+}
+
 // Leaves each bucket's `kept` distinct columns at its front, and each row's start within its bucket.
 // A bucket's two spare copies lie in scratch up to `capacity` arcs, and otherwise in its segment of the spill.
 KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_bits, u32* keys, f64* weights,
@@ -93,6 +115,12 @@ KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_b
     const i64 n = segment(buckets, bucket).size(), first_row = bucket << row_bits;
     const Arcs arcs = all.after(buckets[bucket]), spare = n <= capacity ? scratch : spill.after(spill_offsets[bucket]);
     const Arcs sorted = sort_arcs(arcs, n, n ? row_bits + column_bits : 0, spare, spare.after(n), bins);
+    const i64 n_rows = smaller(1LL << row_bits, n_nodes - first_row);
+    if (ONE_LANE && !weights && n >= 8 * n_rows &&
+        keep_all(sorted.keys, n, column_bits, n_rows, arcs.keys, row_starts + first_row)) {
+      kept[bucket] = n;
+      continue;
+    }
     auto row_after = [&](i64 i) -> i64 { return i < 0 ? 0 : (sorted.keys[i] >> column_bits) + 1; };
     const i64 distinct = team.compact(
         n, [&](i64 i) { return i == 0 || sorted.keys[i] != sorted.keys[i - 1]; },
@@ -101,8 +129,7 @@ KERNEL(sort_buckets, const i64* buckets, i64 n_nodes, i64 row_bits, i64 column_b
           arcs.keys[place] = sorted.keys[i] & column_mask;
           if (weights) arcs.weights[place] = largest_repeat(sorted, i, n);
         });
-    for (i64 row : team.range(first_row + row_after(n - 1), smaller(first_row + (1LL << row_bits), n_nodes)))
-      row_starts[row] = distinct;
+    for (i64 row : team.range(first_row + row_after(n - 1), first_row + n_rows)) row_starts[row] = distinct;
     if (team.leader()) kept[bucket] = distinct;
   }
 }

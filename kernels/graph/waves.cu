@@ -2,15 +2,16 @@
 // search.h has the method and the layout of `found`.
 #include "graph/search.h"
 
-// Reads the row as four streams: a GPU gets loads in flight, and a CPU does not update one word twice running.
+// Reads the row as several streams: a GPU gets loads in flight, and a CPU does not update one word twice running.
 template <class Visit> DEVICE void for_neighbours(const i32* row, i64 size, Visit visit) {
-  const i64 quarter = size / 4;
-  for (i64 i : Squad::range(quarter)) {
-    const i32* at = row + i;
-    const i32 nodes[] = {at[0], at[quarter], at[2 * quarter], at[3 * quarter]};
+  constexpr int STREAMS = ONE_LANE ? 8 : 4;
+  const i64 each = size / STREAMS;
+  for (i64 i : Squad::range(each)) {
+    i32 nodes[STREAMS];
+    for (int k = 0; k < STREAMS; ++k) nodes[k] = row[i + k * each];
     for (i32 node : nodes) visit(node);
   }
-  for (i64 i : Squad::range(4 * quarter, size)) visit(row[i]);
+  for (i64 i : Squad::range(STREAMS * each, size)) visit(row[i]);
 }
 
 KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* seed_offsets, const i32* seeds,
@@ -19,6 +20,7 @@ KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* se
   SCRATCH(const SearchScratch scratch(fast, slow, n_nodes, queue_size));
   auto nominate = [=](i64, i32 node, bool into_last, auto visit) {
     const Span row = segment(indptr, node);
+    for (i64 arc = row.begin; ONE_LANE && arc < smaller(row.end, row.begin + 4096); arc += 16) prefetch(indices + arc);
     // Two loops, so that the last wave's has no branch.
     if (into_last) for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, true); });
     else for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, false); });
@@ -102,9 +104,7 @@ KERNEL(list_members, const u64* found, i64 n_words, i64 n_planes, i64 parts, i64
   for (i64 task : team.tasks()) {
     const Span words = words_of(task % parts, parts, n_words), listed = segment(offsets, task);
     const u64* members = found + task / parts * (1 + n_planes) * n_words;
-    list_bits(
-        words.size(), [&](i64 word) { return members[words.begin + word]; },
-        [&](i32 bit, i64 place) { nodes[listed.begin + place] = words.begin * 64 + bit; });
+    store_bits(members + words.begin, words.size(), i32(words.begin * 64), listed.size(), nodes + listed.begin);
     team.fill(waves + listed.begin, listed.size(), i32(last_wave));
     for (i64 plane = 0; plane < n_planes; ++plane) {
       const u64* marked = members + (1 + plane) * n_words + words.begin;

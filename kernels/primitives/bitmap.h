@@ -1,6 +1,7 @@
 // A set of nodes as one bit each, in memory that one team owns.
 #pragma once
 #include "primitives/team.h"
+#include "primitives/vectors.h"
 
 struct Bitmap {
   u64* words;
@@ -46,4 +47,23 @@ template <class Word, class Emit> DEVICE i64 list_bits(i64 n_words, Word word, E
   }
   Team::sync(site);
   return listed;
+}
+
+// Stores `first` plus the number of each set bit, in rising order. There are `count` of them. A team collective.
+// Where they are dense, one lane lists a byte at a time from a table, since it could not predict a word's end.
+template <class Node> DEVICE void store_bits(const u64* words, i64 n_words, Node first, i64 count, Node* nodes) {
+  i64 done = 0;
+  if constexpr (ONE_LANE) {
+    typedef typename Entries<Node, 8>::Type Eight;
+    static constexpr BitPositions<Node> POSITIONS;
+    Eight base = Eight{} + first;
+    for (const Node* end = count >= n_words ? nodes + count : nodes; end - nodes >= 64 + 8; ++done)
+      for (u64 word = words[done], byte = 0; byte < 8; ++byte, word >>= 8, base += 8) {
+        *(Eight*)nodes = *(const Eight*)POSITIONS.of[u8(word)] + base;
+        nodes += popcount(u32(u8(word)));
+      }
+  }
+  list_bits(
+      n_words - done, [&](i64 word) { return words[done + word]; },
+      [&](i32 bit, i64 place) { nodes[place] = first + done * 64 + bit; });
 }

@@ -77,3 +77,42 @@ DEVICE void radix_pass(i64 n, Digit digit, Move move, i64* bins, int n_bins = RA
   }
   Team::sync();
 }
+
+// How one lane sorts fewer than 2^32 keys of PASSES * WIDE_BITS bits at most: by wider digits, all counted in one reading.
+// Returns whichever of the two spare buffers holds the result.
+constexpr int WIDE_BITS = 12;
+template <int PASSES> OUTLINED u32* sort_by_wide_digits(const u32* keys, i64 n, int key_bits, u32* to, u32* other) {
+  constexpr int LOADED = 8;
+  const int bits = divide_up(key_bits, PASSES);
+  const u32 mask = (1u << bits) - 1;
+  u32 bins[PASSES][(1 << WIDE_BITS) + 16];
+  const auto in_steps = [&](auto visit) {
+    i64 first = 0;
+    for (; first + LOADED <= n; first += LOADED) visit(first, LOADED);
+    for (; first < n; ++first) visit(first, 1);
+  };
+  for (auto& own : bins) memset(own, 0, sizeof(u32) << bits);
+  in_steps([&](i64 first, int count) {
+    u32 loaded[LOADED];
+    for (int k = 0; k < count; ++k) loaded[k] = keys[first + k];
+    for (int pass = 0; pass < PASSES; ++pass)
+      for (int k = 0; k < count; ++k) ++bins[pass][loaded[k] >> pass * bits & mask];
+  });
+  u32 before[PASSES] = {};
+  for (u32 digit = 0; digit <= mask; ++digit)
+    for (int pass = 0; pass < PASSES; ++pass) {
+      const u32 count = bins[pass][digit];
+      bins[pass][digit] = before[pass], before[pass] += count;
+    }
+  for (int pass = 0; pass < PASSES; ++pass) {
+    in_steps([&](i64 first, int count) {
+      u32 digits[LOADED], places[LOADED];
+      for (int k = 0; k < count; ++k) digits[k] = keys[first + k] >> pass * bits & mask;
+      for (int k = 0; k < count; ++k) places[k] = bins[pass][digits[k]]++;
+      for (int k = 0; k < count; ++k) to[places[k]] = keys[first + k];
+    });
+    u32* sorted = to;
+    keys = sorted, to = other, other = sorted;
+  }
+  return other;
+}

@@ -46,7 +46,7 @@ def test_short_edge_lists(device, n_edges):
 @pytest.mark.lanes
 def test_many_buckets_some_too_large_for_scratch(device, monkeypatch):
     monkeypatch.setattr(csr, "ARCS_PER_BUCKET", 600)
-    monkeypatch.setattr(csr, "SCRATCH_ARCS", 400)
+    monkeypatch.setattr(csr, "MOST_SCRATCH_ARCS", 400)
     monkeypatch.setattr(csr, "EDGES_PER_TASK", 200)
     sources, targets, weights = np.random.default_rng(0).random((3, 700))
     check_against_dictionary((sources**4 * 90).astype(int), (targets * 90).astype(int), weights)
@@ -66,6 +66,19 @@ def test_hub(device, directed):
 def test_any_edges_and_integer_ids(device, edges, stride, weighted, directed):
     sources, targets = (np.array([edge[end] * stride for edge in edges], np.int64) for end in (0, 1))
     check_against_dictionary(sources, targets, [edge[2] for edge in edges] if weighted else None, directed)
+
+
+@pytest.mark.parametrize("n_nodes", [700, 30_000])
+@pytest.mark.parametrize("repeats", [0, 50])
+def test_buckets_long_enough_for_wide_digits(n_nodes, repeats):
+    rng = np.random.default_rng(0)
+    arcs = rng.choice(n_nodes**2, 300_000, replace=False)
+    sources, targets = np.divmod(np.concatenate([arcs, arcs[:repeats]]), n_nodes)
+    kept = (sources != targets) & (sources % 100 > 1) & (sources < n_nodes - 3)
+    graph = Graph.from_indices(sources[kept], targets[kept], NodeIds.row_numbers(n_nodes), directed=True, device="cpu")
+    expected = sparse.csr_array((np.ones(kept.sum()), (sources[kept], targets[kept])), shape=(n_nodes, n_nodes))
+    np.testing.assert_array_equal(graph.indptr, expected.indptr)
+    np.testing.assert_array_equal(graph.indices, expected.indices)
 
 
 def test_keys_that_use_all_32_bits(device):
