@@ -18,16 +18,22 @@ COPIES = 7
 def profile(bench: Bench, run: Callable[[Bench], object]) -> list[dict[str, Any]]:
     """The kernels launched on the clock, slowest first. A launch's bytes are those of its array arguments."""
     launches: dict[str, list[tuple[Stopwatch, int]]] = defaultdict(list)
-    launch = Device.launch
+    prepare = Device.prepare
 
-    def timed_launch(device: Device, kernel: str, grid: Grid, /, **arguments: Any) -> None:
-        watch = Stopwatch(device)
-        launch(device, kernel, grid, **arguments)
-        watch.stop()
-        if bench.timing:
-            launches[kernel].append((watch, sum(value.nbytes for value in arguments.values() if device.holds(value))))
+    def prepare_timed(device: Device, kernel: str, grid: Grid, /, **arguments: Any) -> Callable[[], None]:
+        launch = prepare(device, kernel, grid, **arguments)
+        size = sum(value.nbytes for value in arguments.values() if device.holds(value))
 
-    with patch.object(Device, "launch", timed_launch):
+        def timed_launch() -> None:
+            watch = Stopwatch(device)
+            launch()
+            watch.stop()
+            if bench.timing:
+                launches[kernel].append((watch, size))
+
+        return timed_launch if grid.tasks or grid.items else launch
+
+    with patch.object(Device, "prepare", prepare_timed):
         run(bench)
     kernels = []
     for kernel, records in launches.items():

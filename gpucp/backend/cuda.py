@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -105,6 +105,9 @@ class CudaDevice(Device):
         if teams * plan.global_bytes > 2**28:
             teams = max(1, min(teams, self.free_memory() // 2 // plan.global_bytes))
         return teams
+
+    def _bind(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> Callable[[], None]:
+        return partial(self._run, kernel, plan, arguments)
 
     def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None:
         if kernel.file in self._compiling:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -48,16 +49,21 @@ class Device(ABC):
     def _plan(self, kernel: Kernel, grid: Grid, arguments: list[Any]) -> Plan: ...
 
     @abstractmethod
-    def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None: ...
+    def _bind(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> Callable[[], None]: ...
 
     def launch(self, kernel: str, grid: Grid, /, **arguments: Any) -> None:
         """Run `kernel`, named as "folder/file.name". `None` passes a null pointer."""
+        self.prepare(kernel, grid, **arguments)()
+
+    def prepare(self, kernel: str, grid: Grid, /, **arguments: Any) -> Callable[[], None]:
+        """A launch that is checked once and runs at each call. It keeps its arrays alive."""
         found = find_kernel(kernel)
         if arguments.keys() != found.names:
             raise TypeError(f"{kernel}: missing or unknown arguments {sorted(arguments.keys() ^ found.names)}")
         checked = [self._checked(kernel, parameter, arguments[parameter.name]) for parameter in found.parameters]
-        if grid.tasks or grid.items:
-            self._run(found, self._plan(found, grid, checked), checked)
+        if not (grid.tasks or grid.items):
+            return lambda: None
+        return self._bind(found, self._plan(found, grid, checked), checked)
 
     def _checked(self, kernel: str, parameter: Parameter, value: Any) -> Any:
         if not parameter.is_array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,8 +49,13 @@ class HostDevice(Device):
         needs = measure_scratch(kernel, WARP, arguments)
         return Plan(grid.n_tasks(ITEMS_PER_TASK), WARP, needs.slow_bytes, needs.fast_bytes, needs.fast_bytes)
 
-    def _run(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> None:
-        share_tasks(host_entry(kernel), plan, packed(kernel, arguments), self.concurrent_teams)
+    def _bind(self, kernel: Kernel, plan: Plan, arguments: list[Any]) -> Callable[[], None]:
+        entry, addresses = host_entry(kernel), packed(kernel, arguments)
+
+        def run(_alive: list[Any] = arguments) -> None:
+            share_tasks(entry, plan, addresses, self.concurrent_teams)
+
+        return run
 
 
 def packed(kernel: Kernel, arguments: list[Any]) -> bytes:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,8 @@ SLOT_TEAM = 128
 TILE_COST = 2**15
 ROW_COST = 32
 COMPACT_ROWS = 2**15  # a smaller subgraph's packed rows fit 16 bits
+
+Launch = Callable[[], None]
 
 
 @dataclass(frozen=True)
@@ -94,26 +97,27 @@ class Basis:
         self._on_tiles(
             "pack_rows", indptr=problem.subgraphs.indptr, indices=problem.subgraphs.indices,
             packed=workspace.packed, **order,
-        )  # fmt: skip
+        )()  # fmt: skip
         # The first block is already a product. So in every vector, nodes with the same neighbours have the same bits.
         self._draw(0, shape.width, shape.width, None)
 
-    def advance(self, tolerance: float, tie: float, max_steps: int) -> None:
-        """One round."""
+    def round(self, tolerance: float, tie: float, max_steps: int) -> list[Launch]:
+        """The launches of any round."""
         shape, workspace = self.shape, self.workspace
         state = {"progress": self.progress, "width": shape.width, "kept_panels": shape.kept}
-        self._on_tiles(
+        multiply = self._on_tiles(
             "multiply", **state, chunk_offsets=workspace.chunk_offsets, packed=workspace.packed,
             projected=self.projected, crosses=self.crosses,
         )  # fmt: skip
-        self._on_slots(
+        plan = self._on_slots(
             "plan_round", self.progress, width=shape.width, positive=self.problem.doubled, tolerance=tolerance, tie=tie,
             max_steps=max_steps, rounding=2 * np.finfo(shape.dtype).eps, projected=self.projected,
             pass_weights=self.pass_weights,
         )  # fmt: skip
-        self._on_tiles(
+        mix = self._on_tiles(
             "mix", **state, pass_weights=self.pass_weights, ritz_weights=self.ritz_weights, crosses=self.crosses
         )
+        return [multiply, *plan, mix]
 
     def statuses(self) -> Array:
         """On the host."""
@@ -124,7 +128,8 @@ class Basis:
         self._rotate(self.shape.kept)
         for panel in range(divide_up(self.problem.d, PANEL)):
             self._draw(panel, self.shape.kept, 1, self.crosses)
-            self._on_slots("choose_columns", None, panel=panel, tie=tie)
+            for launch in self._on_slots("choose_columns", None, panel=panel, tie=tie):
+                launch()
 
     def collect(self) -> None:
         """Answer with the first d Ritz pairs."""
@@ -133,36 +138,36 @@ class Basis:
         self._on_tiles(
             "collect", ranks=self.workspace.ranks, kept_panels=self.shape.kept, ritz_values=self.ritz_values,
             d=problem.d, n_members=len(problem.keys), eigenvalues=problem.eigenvalues, vectors=problem.vectors,
-        )  # fmt: skip
+        )()  # fmt: skip
 
     def _draw(self, first_panel: int, target: int, count: int, crosses: Array | None) -> None:
         self._on_tiles(
             "draw", members=self.workspace.members, keys=self.problem.keys, seed=self.problem.seed,
             first_column=first_panel * PANEL, target=target, count=count, crosses=crosses,
-        )  # fmt: skip
+        )()  # fmt: skip
 
     def _rotate(self, n_outputs: int) -> None:
         self._on_tiles(
             "rotate", progress=self.progress, kept_panels=self.shape.kept, ritz_weights=self.ritz_weights,
             n_outputs=n_outputs,
-        )  # fmt: skip
+        )()  # fmt: skip
 
-    def _on_slots(self, kernel: str, running: Array | None, **arguments: Any) -> None:
-        """Launch a kernel that reads the tiles' inner products, of the slots that are `running` or else of all."""
+    def _on_slots(self, kernel: str, running: Array | None, **arguments: Any) -> list[Launch]:
+        """For a kernel that reads the tiles' inner products, of the slots that are `running` or else of all."""
         measured = {"slots": self.slots, "n_panels": self.shape.n_panels, "crosses": self.crosses}
-        if self.folded:
-            self.device.launch(
-                "embedding/eigen_tiles.fold_crosses", Grid(len(self.tiles)), tiles=self.tiles, progress=running,
-                **measured,
-            )  # fmt: skip
-        self.device.launch(
+        fold = self.device.prepare(
+            "embedding/eigen_tiles.fold_crosses", Grid(len(self.tiles) * self.folded), tiles=self.tiles,
+            progress=running, **measured,
+        )  # fmt: skip
+        read = self.device.prepare(
             f"embedding/eigen_projected.{kernel}", Grid(len(self.slots), team=SLOT_TEAM), **measured,
             folded=self.folded, kept_panels=self.shape.kept, d=self.problem.d, progress=self.progress,
             ritz_weights=self.ritz_weights, ritz_values=self.ritz_values, **arguments,
         )  # fmt: skip
+        return [fold, read]
 
-    def _on_tiles(self, kernel: str, **arguments: Any) -> None:
-        self.device.launch(
+    def _on_tiles(self, kernel: str, **arguments: Any) -> Launch:
+        return self.device.prepare(
             f"embedding/eigen_tiles.{kernel}", Grid(len(self.tiles), team=TILE_TEAM),
             slots=self.slots, tiles=self.tiles, basis=self.workspace.panels, n_panels=self.shape.n_panels,
             wide=self.shape.dtype == np.float64, **arguments,

@@ -78,9 +78,10 @@ def _attempt(problem: Problem, chosen: Array, shape: Shape, tolerance: float, ma
 def _solve(basis: Basis, tolerance: float, max_steps: int) -> Array:
     """Returns whether each slot is in doubt."""
     statuses = np.array([KERNEL.RUNNING])
+    launches = ROUNDS[basis.device.name] * basis.round(RESIDUAL_SHARE * tolerance, TIE_SHARE * tolerance, max_steps)
     while (statuses == KERNEL.RUNNING).any():
-        for _ in range(ROUNDS[basis.device.name]):
-            basis.advance(RESIDUAL_SHARE * tolerance, TIE_SHARE * tolerance, max_steps)
+        for launch in launches:
+            launch()
         statuses = basis.statuses()
     values = to_host(basis.ritz_values)
     # The choice changes only the sign of a vector whose value has no repeat, and signs are settled later.

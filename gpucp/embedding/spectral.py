@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Real
 from typing import cast
 
@@ -21,8 +22,12 @@ from gpucp.graph.graph import Graph, check_graph
 from gpucp.graph.subgraphs import Subgraphs
 
 DEFAULT_TOLERANCE = 1e-5
-# Ten times tighter, it moves no interval's width on the Twitch networks by a thousandth.
-FEATURE_TOLERANCE = 1e-3
+# A thousand times tighter, it moves no linear interval's width on the Twitch networks by a thousandth.
+FEATURE_TOLERANCE = 1e-2
+# On a map or a chain the vectors fade with distance, and trees learn from their tails. So a subgraph is solved again
+# at the default tolerance if the first column, which is truly positive on a connected graph, is not so at this share
+# of the rows that have ties.
+FADED_SHARE = 0.1
 MAX_TOLERANCE = 1e-2
 MAX_DIMENSION = 256
 # Up to this many rows, or this many for each dimension, a dense decomposition is the faster.
@@ -73,17 +78,30 @@ def embed(subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float = DEF
     """Embed every subgraph. A result depends on the random state and the members, not on the replicate or batch."""
     if not isinstance(tolerance, Real) or not ACCURACY <= cast(float, tolerance) <= MAX_TOLERANCE:
         raise InputError(f"tolerance must be a number from {ACCURACY:g} to {MAX_TOLERANCE:g}, got {tolerance!r}")
-    return _embed(subgraphs, d, streams, float(tolerance), solve_lanczos)
+    return _embed(subgraphs, d, streams, partial(_solve_exactly, tolerance=float(tolerance)))
 
 
 def embed_as_features(subgraphs: Subgraphs, d: int, streams: Streams) -> Embedding:
     """An embedding as good as a bounded number of steps gives. Coverage needs only that no member is favoured."""
-    return _embed(subgraphs, d, streams, FEATURE_TOLERANCE, approximate_lanczos)
+    return _embed(subgraphs, d, streams, _solve_for_features)
 
 
-def _embed(
-    subgraphs: Subgraphs, d: int, streams: Streams, tolerance: float, iterate: Callable[[Problem, Array, float], None]
-) -> Embedding:
+def _solve_exactly(problem: Problem, chosen: Array, tolerance: float) -> None:
+    solve_lanczos(problem, chosen, tolerance)
+    _settle(problem, chosen, tolerance / 2)
+
+
+def _solve_for_features(problem: Problem, chosen: Array) -> None:
+    approximate_lanczos(problem, chosen, FEATURE_TOLERANCE)
+    _settle(problem, chosen, FEATURE_TOLERANCE / 2)
+    members, tied = problem.subgraphs.members, problem.subgraphs.degrees > 0
+    surplus = to_host(members.with_values(tied * ((problem.vectors[0] <= 0) - FADED_SHARE)).sums())
+    if len(faded := chosen[surplus[chosen] > FADED_SHARE / 2]):
+        approximate_lanczos(problem, faded, DEFAULT_TOLERANCE)
+        _settle(problem, faded, DEFAULT_TOLERANCE / 2)
+
+
+def _embed(subgraphs: Subgraphs, d: int, streams: Streams, solve_large: Callable[[Problem, Array], None]) -> Embedding:
     d = check_count("the embedding's dimension d", d, 1, MAX_DIMENSION)
     device, n_members = subgraphs.device, len(subgraphs.members.values)
     n_columns = d * (2 if subgraphs.directed else 1)
@@ -97,17 +115,17 @@ def _embed(
         numbers = np.flatnonzero(kind & (problem.arcs > 0))
         if not len(numbers):
             continue
-        chosen = device.asarray(numbers, np.int64)
         if dense[numbers[0]]:
-            solve_dense(problem, chosen, int(sizes[numbers].max()))
+            solve_dense(problem, device.asarray(numbers, np.int64), int(sizes[numbers].max()))
+            _settle(problem, numbers, ACCURACY)
         else:
-            iterate(problem, numbers, tolerance)
-        _settle(problem, chosen, sizes[numbers], ACCURACY if dense[numbers[0]] else tolerance / 2)
+            solve_large(problem, numbers)
     return Embedding(device.asarray(problem.vectors.T).reshape(n_members, n_columns), problem.eigenvalues)
 
 
-def _settle(problem: Problem, chosen: Array, sizes: Array, accuracy: float) -> None:
-    """Turn the chosen subgraphs' unit vectors into positions. `sizes` is on the host."""
+def _settle(problem: Problem, numbers: Array, accuracy: float) -> None:
+    """Turn some subgraphs' unit vectors into positions. `numbers` is on the host."""
+    sizes, chosen = problem.sizes[numbers], problem.device.asarray(numbers, np.int64)
     subgraphs, most_rows = problem.subgraphs, int(sizes.max())
     # A bipartite double's vector holds two singular vectors, each of which is to have unit length.
     squared_length = 2 if problem.doubled else 1

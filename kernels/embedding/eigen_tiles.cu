@@ -10,6 +10,7 @@
 
 constexpr i64 STRIP = 256;
 constexpr i64 CACHED_ROWS = 1 << 15;  // the host prefetches the whole of a source panel up to this size
+constexpr i64 UNCACHED_ROWS = 1 << 18;  // and each row of one beyond this size
 
 template <class Real> struct Panels {
   Real* start;
@@ -48,14 +49,15 @@ template <class Real> OUTLINED void measure(Panels<Real> panels, Span rows, i64 
 }
 
 // The long rows come first.
-template <class Real, class Index>
+template <bool EARLY, class Real, class Index>
 OUTLINED void multiply_rows(const i64* chunk_offsets, Span rows, const Index* packed, const Real* source, Real* target,
                             void* scratch) {
   Real* partial = (Real*)scratch;
   for (; rows.size() > 0 && segment(chunk_offsets, rows.begin).size() > LONG_ROW; ++rows.begin) {
     const Span chunks = segment(chunk_offsets, rows.begin);
     const i64 each = divide_up(chunks.size(), Team::n_squads()), begin = chunks.begin + Team::squad_index() * each;
-    sum_rows(source, packed, {begin, smaller(begin + each, chunks.end)}).store_total(partial, Team::squad_index());
+    const Span own = {begin, smaller(begin + each, chunks.end)};
+    sum_rows<EARLY>(source, packed, own).store_total(partial, Team::squad_index());
     Team::sync();
     for (i64 column : Team::range(PANEL)) {
       f64 total = 0;
@@ -64,7 +66,8 @@ OUTLINED void multiply_rows(const i64* chunk_offsets, Span rows, const Index* pa
     }
     Team::sync();
   }
-  for (i64 row : Team::by_squad(rows)) sum_rows(source, packed, segment(chunk_offsets, row)).store_total(target, row);
+  for (i64 row : Team::by_squad(rows))
+    sum_rows<EARLY>(source, packed, segment(chunk_offsets, row)).store_total(target, row);
   Team::sync();
 }
 
@@ -166,11 +169,16 @@ KERNEL(multiply, const i64* slots, const i64* tiles, u8* basis, i64 n_panels, i6
     if (task.slot_number != cached_slot && task.slot.size <= CACHED_ROWS) prefetch_all(source, task.slot.size * PANEL);
     cached_slot = task.slot_number;
     prefetch_all(target + start, task.rows.size() * PANEL);
-    const auto multiply_by = [&](auto* indices) {
-      multiply_rows(chunk_offsets + task.slot.rows.begin, task.member_rows(), indices, source, target, partial);
-    };
+    const i64* offsets = chunk_offsets + task.slot.rows.begin;
     const u8* lists = packed + task.slot.first_byte;
-    task.slot.compact ? multiply_by((const u16*)lists) : multiply_by((const u32*)lists);
+    const Span rows = task.member_rows();
+    if (task.slot.compact)
+      multiply_rows<false>(offsets, rows, (const u16*)lists, source, target, partial);
+    else if (ONE_LANE && task.slot.size > UNCACHED_ROWS &&
+             offsets[rows.end] + ROWS_EARLY / CHUNK <= offsets[task.slot.size])
+      multiply_rows<ONE_LANE>(offsets, rows, (const u32*)lists, source, target, partial);
+    else
+      multiply_rows<false>(offsets, rows, (const u32*)lists, source, target, partial);
     const Blocks<const f64> projection = {projected + task.slot_number * n_panels * n_panels * BLOCK, n_panels};
     for (i64 panel = product.known; panel < product.source; ++panel) {
       const auto weight = [&](int i, int j) { return -projection(product.source * PANEL + j, panel * PANEL + i); };

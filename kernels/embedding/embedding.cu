@@ -5,7 +5,7 @@
 // entries that huddle within the accuracy, with no other value near them, become equal.
 #include "embedding/symmetric.h"
 
-constexpr int BINS = 256;
+constexpr int BINS = 256, ROWS_AHEAD = 16;
 // Entries are whole multiples of this, which is far above float64 rounding and below any accuracy.
 constexpr f64 QUANTUM = 0x1p-36;
 // A moment this much smaller than the sum of its terms' magnitudes may be zero by symmetry.
@@ -49,10 +49,12 @@ DEVICE void drop_faint_parts(f64* vector, i64 n, const i64* indptr, const i32* i
   for (i64 i : Team::range(n)) joined[i] = fabs(vector[i]) > faint;
   for (bool spread = true; Team::any(spread);) {
     spread = false;
-    for (i64 i : Team::range(n))
+    for (i64 i : Team::range(n)) {
+      prefetch(indices + indptr[smaller(i + ROWS_AHEAD, n)]);
       for (i64 arc = indptr[i]; !joined[i] && arc < indptr[i + 1]; ++arc)
         if (atomic_load(&joined[indices[arc]]) && (vector[i] != 0 || vector[indices[arc]] != 0))
           atomic_max(&joined[i], 1), spread = true;
+    }
   }
   for (i64 i : Team::range(n)) vector[i] = joined[i] ? vector[i] : 0;
 }
@@ -64,8 +66,11 @@ DEVICE void merge_huddles(f64* vector, i64 n, f64 peak, f64 floor, f64 accuracy,
   Team::fill(lows, BINS, 1LL << 62);
   Team::fill(highs, BINS, -(1LL << 62));
   for (i64 i : Team::range(n)) {
-    Team::lower_to(&lows[bin_of(vector[i])], i64(vector[i]));
-    Team::raise_to(&highs[bin_of(vector[i])], i64(vector[i]));
+    const int bin = bin_of(vector[i]);
+    const i64 level = vector[i];
+    // Most entries share a few bins, whose updates would wait for each other.
+    if (level < atomic_load(&lows[bin])) Team::lower_to(&lows[bin], level);
+    if (level > atomic_load(&highs[bin])) Team::raise_to(&highs[bin], level);
   }
   Team::sync();
   for (i64 i : Team::range(n)) {

@@ -14,7 +14,7 @@ constexpr int SQUAD_ROWS = WARP / SHARERS;
 // itself scales an entry to an address.
 constexpr int CHUNK = 8, SPACING = 2;
 constexpr i64 LONG_ROW = 2048 / CHUNK;  // a whole team sums a row of more chunks
-constexpr i64 BYTES_AHEAD = 4096;
+constexpr i64 BYTES_AHEAD = 4096, ROWS_EARLY = 128;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
 
 // Brings an array into the host's cache in order, which is faster than meeting it in a random order.
@@ -53,12 +53,14 @@ template <class Real> struct Part {
   }
 };
 
-// The sum of the rows that a few chunks of `indices` name, dealt over a squad.
-template <class Real, class Index> DEVICE Part<Real> sum_run(const Real* panel, const Index* indices, Span chunks) {
+// The sum of the rows that a few chunks of `indices` name, dealt over a squad. With `EARLY`, the host asks for
+// the rows that are named ROWS_EARLY entries later, which must exist.
+template <bool EARLY, class Real, class Index> DEVICE Part<Real> sum_run(const Real* panel, const Index* indices, Span chunks) {
   Part<Real> sums[4] = {};
   for (i64 chunk = chunks.begin; chunk < chunks.end; ++chunk) {
     const Index* own = indices + chunk * CHUNK + Squad::lane() / SHARERS;
     prefetch_ahead(own);
+    for (int k = 0; EARLY && k < CHUNK; ++k) prefetch(panel + i64(own[ROWS_EARLY + k]) * (PANEL / SPACING));
     for (int k = 0; k < CHUNK / SQUAD_ROWS; ++k)
       sums[k % 4].add(Part<Real>::load(panel + i64(own[k * SQUAD_ROWS]) * (PANEL / SPACING)));
   }
@@ -66,12 +68,13 @@ template <class Real, class Index> DEVICE Part<Real> sum_run(const Real* panel, 
 }
 
 // The same for any number of chunks.
-template <class Real, class Index> DEVICE Part<Real> sum_rows(const Real* panel, const Index* indices, Span chunks) {
+template <bool EARLY, class Real, class Index>
+DEVICE Part<Real> sum_rows(const Real* panel, const Index* indices, Span chunks) {
   constexpr i64 MOST = 4 * RUN / CHUNK;
-  if (chunks.size() <= MOST) return sum_run(panel, indices, chunks);
+  if (chunks.size() <= MOST) return sum_run<EARLY>(panel, indices, chunks);
   Part<f64> total = {};
   for (i64 begin = chunks.begin; begin < chunks.end; begin += MOST)
-    total.add(sum_run(panel, indices, {begin, smaller(begin + MOST, chunks.end)}).template as<f64>());
+    total.add(sum_run<EARLY>(panel, indices, {begin, smaller(begin + MOST, chunks.end)}).template as<f64>());
   return total.as<Real>();
 }
 

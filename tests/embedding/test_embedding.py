@@ -292,6 +292,23 @@ def test_as_features_a_well_separated_spectrum_gives_the_embedding(device):
     np.testing.assert_allclose(positions, spectral_embedding(graph, 4).positions, atol=0.02)
 
 
+def test_as_features_a_map_keeps_the_tails_of_its_vectors_in_any_batch(device):
+    points = np.random.default_rng(0).random((1200, 2))
+    nearest = np.argsort(np.linalg.norm(points[:, None] - points, axis=2), axis=1)[:, :12]
+    social = np.array(nx.barabasi_albert_graph(400, 5, seed=0).edges) + 1200
+    graph = Graph.from_edges(np.r_[np.repeat(np.arange(1200), 12), social[:, 0]], np.r_[nearest.ravel(), social[:, 1]])
+    sets = [np.arange(1200, 1600), np.arange(1200)]
+    both, alone = (
+        to_host(embed_as_features(induce(graph, as_members(device, each)), 3, Streams(0)).positions)
+        for each in (sets, sets[:1])
+    )
+    np.testing.assert_array_equal(both[:400], alone)
+    exact = np.abs(np.linalg.eigh(graph.to_scipy()[:1200, :1200].toarray())[1][:, -1])
+    tail = (exact > 3e-6) & (exact < 1e-4)
+    assert tail.sum() > 50
+    np.testing.assert_allclose(both[400:, 0][tail] / np.linalg.norm(both[400:, 0]), exact[tail], rtol=0.2)
+
+
 def test_a_batch_takes_no_more_launches_than_its_slowest_member(mock_cuda):
     graph = Graph.from_scipy(with_hub(300, 2000, False), device="cuda")
     counts = []

@@ -50,6 +50,9 @@ class LanesDevice(HostDevice):
         spilled = fast if self.order == "reversed" or plan.spilled_bytes else 0
         return Plan(plan.tasks, plan.team, needs.slow_bytes + needs.slow_pieces * GUARD_BYTES, fast, spilled)
 
+    def _bind(self, kernel, plan, arguments):
+        return lambda: self._run(kernel, plan, arguments)
+
     def _run(self, kernel, plan, arguments):
         library, name = _library(kernel.file), f"{kernel.file}.{kernel.name}"
         with _one_launch_at_a_time:

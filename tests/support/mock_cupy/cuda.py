@@ -79,7 +79,7 @@ class RawKernel:
         activity["launches"] += 1
         plan = Plan(launch.n_tasks, launch.team_size, launch.scratch_bytes, launch.fast_bytes, launch.fast_bytes)
         passed = [_passed(*pair) for pair in zip(self.kernel.parameters, arguments, strict=True)]
-        HostDevice()._run(self.kernel, plan, passed)
+        HostDevice()._bind(self.kernel, plan, passed)()
 
 
 def _passed(parameter, argument):
