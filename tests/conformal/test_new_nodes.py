@@ -49,7 +49,10 @@ def test_network_features_from_ties_are_those_of_the_subgraph(device, directed, 
     sample = gpucp.Uniform(140).sample(graph, 0)
     fit.fit(sample, as_given(X), np.where(np.isin(graph.ids, sample.nodes), hide(y), y))
     again = fit.predict_interval(X=as_given(X[fit.nodes_]), ids=fit.nodes_, graph=graph)
-    assert_close(again.to_frame(), fit.predict_interval().to_frame(), 0.02 if directed else 1e-6)  # an iterative solver
+    members = fit.predict_interval().to_frame()
+    # The directed graph goes to the iterative solver, whose residuals are up to a hundredth.
+    error = 0.02 * members["prediction"].std() if directed else 1e-6
+    pd.testing.assert_frame_equal(again.to_frame(), members, rtol=1e-6, atol=error)
     assert "about 90%" in again.guarantee
     with pytest.raises(gpucp.InputError, match="needs the graph"):
         fit.predict_interval(X=as_given(X), ids=graph.ids)
