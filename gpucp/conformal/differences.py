@@ -16,7 +16,6 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.designs.data import NodeData
 from gpucp.errors import name_some
-from gpucp.graph import diffusion
 from gpucp.graph.graph import Graph
 from gpucp.tables.encoded import Covariates
 
@@ -156,14 +155,13 @@ def _clustering(graph: Graph, labelled: Array, unlabelled: Array) -> float:
     inverse = 1 / np.maximum(to_host(graph.degrees), 1)
     # The variance as expected and as seen: a hub with a rare status makes the second far larger.
     squares = np.column_stack([inside, centred**2])
-    means = neighbor_means(graph, np.column_stack([centred, squares, squares * inverse[:, None]]))
-    variance = (squares * (means[:, 1:3] * inverse[:, None] + means[:, 3:])).sum(axis=0).max()
-    return float(centred @ means[:, 0] / np.sqrt(variance)) if variance else 0.0
-
-
-def neighbor_means(graph: Graph, values: Array) -> Array:
-    """On the host, and 0 for a node without neighbours."""
-    return to_host(diffusion.neighbor_means(graph, values)).astype(np.float64)
+    nodes, fields = np.concatenate([labelled, unlabelled]), [centred, squares, squares * inverse[:, None]]
+    on_device = graph.device.asarray
+    means = to_host(
+        neighbor_means(graph, on_device(np.column_stack(fields)), Ragged.single(on_device(nodes, np.int32)))
+    )
+    variance = (squares[nodes] * (means[:, 1:3] * inverse[nodes, None] + means[:, 3:])).sum(axis=0).max()
+    return float(centred[nodes] @ means[:, 0] / np.sqrt(variance)) if variance else 0.0
 
 
 def _beyond(chance: float) -> float:
