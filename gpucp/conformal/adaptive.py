@@ -27,7 +27,7 @@ LEAST_SPREAD, MOST_SPREAD = 0.3, 8.0
 SPREAD_DOUBT, TAIL_DOUBT = 150, 50
 # A prediction may pass the training targets by a share of their range: on a bent scale, or else for each of them.
 EXTRAPOLATION, EXTRAPOLATION_PER_TARGET = 0.25, 0.1
-# A log scale turns straight at so many times the greatest training target.
+# A log scale turns straight at so many times the training target furthest from zero.
 TOP_FACTOR = 3
 # The least score of a negative value, where the target is plainly non-negative. Thresholds are near 0, in half-widths.
 NEGATIVE_SCORE = 3.0
@@ -132,7 +132,8 @@ class AdaptiveInterval(IntervalScore):
         scale, _ = scales.choose(model.numbers(rows))
         training = training.on_scale(scale.take(nodes.segments()))
         mean, (least, greatest) = model.learn_mean(training), _extremes(nodes.with_values(training.y))
-        span, scale = _span(least, greatest, nodes, scale), scale.straight_above(TOP_FACTOR, greatest[:, 0])
+        span, furthest = _span(least, greatest, nodes, scale), xp.maximum(greatest, -least)[:, 0]
+        scale = scale.straight_above(TOP_FACTOR, furthest)
         errors = training.y - xp.clip(mean.predict_training(rows), *by_row(span, nodes).T)
         mean_error = mean_sizes(nodes.with_values(errors[:, None]))[:, 0]
         errors /= by_row(mean_error, nodes)

@@ -17,7 +17,7 @@ from gpucp.models.scales import Scale
 POWERS = {1.0: "its own scale", 0.5: "a square-root scale", 0.0: "a log scale"}
 # The log-likelihood by which another scale must beat the target's own.
 MARGIN = 2.0
-# So many training targets, none of them negative, make a target plainly non-negative.
+# So many training targets can choose a scale. If none of them is negative, the target is plainly non-negative.
 PLAINLY = 10
 TINY = 1e-300
 # A logarithm that no target reaches.
@@ -69,13 +69,14 @@ class Scales:
 
     @classmethod
     def of(cls, y: Ragged) -> Scales:
-        """The unit is about the lowest tenth of the positive targets, or a tenth of that if no target is zero."""
+        """The unit is about the lowest tenth of the targets' sizes, or a tenth of that if they keep to one side of 0."""
         xp, values = y.device.xp, y.values
-        logs = xp.where(values > 0, xp.log(xp.maximum(values, TINY)), np.nan)
+        logs = xp.where(values != 0, xp.log(xp.maximum(xp.abs(values), TINY)), np.nan)
         columns = [logs, logs * logs, (values == 0).astype(np.float64), (values < 0).astype(np.float64)]
         mean, square, zeros, negatives = column_means(y.with_values(xp.stack(columns, axis=1))).T
         low = xp.exp(mean - xp.minimum(1.3 * xp.sqrt(xp.maximum(square - mean * mean, 0)), 10))
-        return cls(y, xp.where(zeros > 0, low, low / 10), (negatives == 0) & (y.sizes >= PLAINLY))
+        reaches_zero = (zeros > 0) | ((negatives > 0) & (negatives < 1))
+        return cls(y, xp.where(reaches_zero, low, low / 10), (negatives == 0) & (y.sizes >= PLAINLY))
 
     def candidates(self) -> Array:
         """A column for each power, in units of its mean size."""
@@ -88,10 +89,10 @@ class Scales:
         errors = candidates - fit_ridge(train, candidates).left_out
         log_spreads = xp.log(xp.maximum(column_means(y.with_values(errors * errors)), TINY)) / 2 + xp.log(sizes)
         powers = train.device.asarray(list(POWERS))
-        mean_log = segment_means(y, self._on_power(0.0))
+        mean_log = segment_means(y, xp.abs(self._on_power(0.0)))
         log_slopes = xp.where(powers == 1, 0, (powers - 1) * mean_log[:, None] - xp.log(self.unit)[:, None])
         likelihoods = y.sizes[:, None] * (log_slopes - log_spreads) + MARGIN * (powers == 1)
-        best = xp.where(self.non_negative, likelihoods.argmax(axis=1), 0)
+        best = xp.where(y.sizes >= PLAINLY, likelihoods.argmax(axis=1), 0)
         own = errors.reshape(-1).take(xp.arange(len(errors)) * len(POWERS) + by_row(best, y))
         return PowerScale(powers.take(best), self.unit, xp.full(len(y), NO_TOP)), own
 

@@ -24,16 +24,16 @@ def test_each_replicate_gets_the_scale_that_box_and_cox_prefer(device):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=(4, 300))
     z = 5 + 10 * x + rng.normal(size=x.shape)
-    y = np.array([z[0], z[1] ** 2, np.exp(z[2] / 2), np.exp(z[3] / 2) - 50])
+    y = np.array([z[0], z[1] ** 2, np.exp(z[2] / 2), -np.exp(z[3] / 2)])
 
     def likelihood(x, y, power):
         errors = np.polyfit(x, stats.boxcox(y, power), 1, full=True)[1][0]
         return (power - 1) * np.log(y).sum() - len(y) / 2 * np.log(errors)
 
-    best = [max([1, 0.5, 0], key=lambda power: likelihood(x[i], y[i], power)) for i in range(3)]
+    best = [max([1, 0.5, 0], key=lambda power: likelihood(x[i], abs(y[i]), power)) for i in range(4)]
     targets = Ragged.from_matrix(device.asarray(y))
     scale, _ = Scales.of(targets).choose(targets.with_values(device.asarray(x.reshape(-1, 1))))
-    assert to_host(scale.power).tolist() == [*best, 1] == [1, 0.5, 0, 1]
+    assert to_host(scale.power).tolist() == best == [1, 0.5, 0, 0]
 
 
 @pytest.mark.lanes
@@ -58,6 +58,18 @@ def test_limits_are_near_the_true_quantiles_of_a_skewed_target(device):
     assert "The target is fitted on a log scale, and taken to be non-negative." in found.details
     for limit, sign in ((found.lower, -1), (found.upper, 1)):
         assert np.abs(np.log(limit) - (centre + sign * Z * spread)[4000:]).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    "bend", [np.sinh, lambda z: -np.exp(z), lambda z: np.exp(z) - 0.02], ids=["profits", "debts", "a few below zero"]
+)
+def test_a_heavy_tailed_target_may_be_negative(bend):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = bend(2 * x + 0.5 * rng.normal(size=2000))
+    found, true_widths = intervals(x[:, None], y, 600), abs(bend(2 * x + 0.5 * Z) - bend(2 * x - 0.5 * Z))[600:]
+    assert np.mean((found.lower <= y[600:]) & (y[600:] <= found.upper)) > 0.85
+    assert np.median((found.upper - found.lower) / true_widths) < 1.3
 
 
 @pytest.mark.parametrize("as_given", [np.asarray, sparse.csr_array], ids=["dense", "sparse"])
