@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from gpucp.backend import Array, to_host
+from gpucp.backend.ragged import Ragged
 from gpucp.designs.data import NodeData
 from gpucp.errors import name_some
+from gpucp.graph.diffusion import neighbor_means
 from gpucp.graph.graph import Graph
 from gpucp.tables.encoded import Covariates
 

@@ -15,12 +15,13 @@ from gpucp.backend import Array, to_host
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.backend.streams import Streams
-from gpucp.conformal.differences import Differences, differ_in_target, find_differences, mid_ranks, neighbor_means
+from gpucp.conformal.differences import Differences, differ_in_target, find_differences, mid_ranks
 from gpucp.conformal.screening import Screening
 from gpucp.designs.batch import Batch
 from gpucp.designs.data import NodeData, Status
 from gpucp.designs.folds import Fold, Folds
 from gpucp.designs.promise import EXACT, Promise
+from gpucp.graph.diffusion import neighbor_means
 from gpucp.models.spline import Spline
 from gpucp.tables.encoded import Covariates, Encoder
 
@@ -74,7 +75,7 @@ class Traits:
             graph, share = data.require_graph("weighting for where the labels lie"), np.zeros((data.n_nodes, 1))
             share[data.node_ids.locate(self.anchors, "the training nodes")] = 1
             for step in range(1, max(STEPS) + 1):
-                share = neighbor_means(graph, share)
+                share = to_host(neighbor_means(graph, share)).astype(np.float64)
                 columns += [share] * (step in STEPS)
         return np.hstack(columns)
 
