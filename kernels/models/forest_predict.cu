@@ -3,6 +3,7 @@
 // A row adds up its trees in their order, so results do not depend on the team. Quantiles are those
 // of the targets that a row's leaves drew (Meinshausen, 2006). forest.h has the layout of a tree.
 #include "models/forest_sets.h"
+#include "primitives/radix.h"
 #include "primitives/select.h"
 
 // A tile's bins, and where its rows have come to in one tree. The bins lie in strips of as many rows as there are
@@ -109,16 +110,48 @@ struct Tile {
   }
 };
 
-// The mean of each row's leaves, which hold `width` values each.
+// Puts a tile's rows in the order of their leaves in one tree. Those of a strip are then alike, so they take
+// few paths down every tree, and a tree that outgrows the cache is read about once.
+struct Likeness {
+  i64* counts;
+  u16* regions;
+  u32* rows;  // at each place
+  u8* bins;
+
+  // With no rows, it takes no room.
+  DEVICE Likeness(Arena& slow, i64 n_rows, i64 n_features)
+      : counts(slow.take_per_squad<i64>(n_rows ? RADIX_BINS : 0, 0)),
+        regions(slow.take<u16>(n_rows)),
+        rows(slow.take<u32>(n_rows)),
+        bins(slow.take<u8>(n_rows * larger(n_features, 1LL))) {}
+
+  OUTLINED void sort(Descents& descents, const u64* forks, Span slots, i64 n_rows) {
+    const int shift = larger(bit_width(slots.size()) - RADIX_BITS, 0);
+    descents.descend(forks, slots, n_rows, [&](i64 row, u32 slot) { regions[row] = slot >> shift; });
+    Team::sync();
+    radix_pass(n_rows, [&](i64 row) { return regions[row]; }, [&](i64 row, i64 place) { rows[place] = row; }, counts);
+    for (i64 first = 0; first < descents.strip_bins; first += STRIP_ROWS) {
+      const auto at = [&](u64 row) { return row / STRIP_ROWS * descents.strip_bins + first + row % STRIP_ROWS; };
+      for (i64 place : Team::range(n_rows)) bins[at(place)] = descents.bins[at(rows[place])];
+    }
+    Team::sync();
+    descents.bins = bins;
+  }
+};
+
+// The mean of each row's leaves, which hold `width` values each. `sorts` and `by_sets` exclude each other.
 KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replicates, i64 tile_rows,
        i64 by_sets, const f64* features, i64 n_features, const i64* edge_offsets, const f64* edges, i64 n_trees,
-       const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, f64* means) {
-  SCRATCH(const Descents descents(fast, slow, tile_rows, n_features, by_sets);
+       const i64* slot_offsets, const u64* forks, const f64* leaves, i64 width, i64 sorts, f64* means) {
+  SCRATCH(const Descents unsorted(fast, slow, tile_rows, n_features, by_sets);
+          Likeness likeness(slow, sorts ? tile_rows : 0, n_features);
           f64* sums = fast.take<f64>(tile_rows * width));
   for (i64 task : team.tasks()) {
     const Tile tile(offsets, tile_offsets, n_replicates, tile_rows, task);
     team.fill(sums, tile.n_rows * width, 0.0);
+    Descents descents = unsorted;
     tile.bin(features, n_features, edge_offsets, edges, descents);
+    if (sorts) likeness.sort(descents, forks, segment(slot_offsets, tile.replicate * n_trees), tile.n_rows);
     for (i64 tree = 0; tree < n_trees; ++tree) {
       const Span slots = segment(slot_offsets, tile.replicate * n_trees + tree);
       const f64* own = leaves + slots.begin * width;
@@ -132,8 +165,10 @@ KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replic
     }
     team.sync();
     for (i64 column = 0; column < width; ++column)
-      for (i64 row : team.range(tile.n_rows))
-        means[(tile.first_row + row) * width + column] = sums[column * tile.n_rows + row] / n_trees;
+      for (i64 place : team.range(tile.n_rows)) {
+        const i64 row = tile.first_row + (sorts ? likeness.rows[place] : place);
+        means[row * width + column] = sums[column * tile.n_rows + place] / n_trees;
+      }
   }
 }
 

@@ -217,6 +217,20 @@ def test_predictions_do_not_depend_on_the_rows_of_a_tile_or_how_they_descend(mon
     np.testing.assert_array_equal(results[1:], results[:1] * 3)
 
 
+@pytest.mark.lanes
+@pytest.mark.parametrize("n", [1, 33, 700])
+def test_sorting_a_tiles_rows_leaves_their_predictions(device, monkeypatch, n):
+    rng = np.random.default_rng(0)
+    X, labels, X_new = rng.normal(size=(120, 3)), rng.integers(3, size=120), rng.normal(size=(n, 3))
+    forest = Forest(2).fit_classes(Ragged.single(device.asarray(X)), device.asarray(labels), 3, STREAMS)
+    monkeypatch.setattr("gpucp.models.trees.Trees._repays_sets", lambda _: False)
+    monkeypatch.setattr("gpucp.models.trees.Trees._tile_rows", lambda *_: 512)
+    rows = Ragged.single(device.asarray(X_new))
+    unsorted = to_host(forest.predict(rows))
+    monkeypatch.setattr("gpucp.models.trees.Trees._repays_sorting", lambda _: True)
+    np.testing.assert_array_equal(to_host(forest.predict(rows)), unsorted)
+
+
 def test_hub_sized_sample(device):
     rng = np.random.default_rng(0)
     X = rng.random((35_000, 40))
