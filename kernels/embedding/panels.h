@@ -3,7 +3,7 @@
 // On the host a lane holds a whole row, in one vector register, so 4 columns cost little more than
 // one. On a GPU 4 neighbouring lanes hold an entry each, and a squad works on 8 rows.
 #pragma once
-#include "primitives/team.h"
+#include "primitives/prefetch.h"
 #include "primitives/vectors.h"
 
 constexpr int PANEL = 4, BLOCK = PANEL * PANEL;
@@ -16,11 +16,6 @@ constexpr int CHUNK = 8, SPACING = 2;
 constexpr i64 LONG_ROW = 2048 / CHUNK;  // a whole team sums a row of more chunks
 constexpr i64 BYTES_AHEAD = 4096, ROWS_EARLY = 128;
 constexpr i64 RUN = 64;  // terms summed in the panel's precision before the sum moves to float64
-
-// Brings an array into the host's cache in order, which is faster than meeting it in a random order.
-template <class T> DEVICE void prefetch_all(const T* values, i64 n) {
-  for (i64 i = 0; ONE_LANE && i < n; i += 64 / sizeof(T)) prefetch(values + i);
-}
 
 template <class T> DEVICE void prefetch_ahead(const T* at) { prefetch(at + BYTES_AHEAD / sizeof(T)); }
 

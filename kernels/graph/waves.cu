@@ -1,6 +1,9 @@
 // Waves in which every neighbour is nominated, and the listing of any search's members.
 // search.h has the method and the layout of `found`.
 #include "graph/search.h"
+#include "primitives/prefetch.h"
+
+constexpr i64 ARCS_AHEAD = 4096;
 
 // Reads the row as several streams: a GPU gets loads in flight, and a CPU does not update one word twice running.
 template <class Visit> DEVICE void for_neighbours(const i32* row, i64 size, Visit visit) {
@@ -20,7 +23,7 @@ KERNEL(search, const i64* indptr, const i32* indices, i64 n_nodes, const i64* se
   SCRATCH(const SearchScratch scratch(fast, slow, n_nodes, queue_size));
   auto nominate = [=](i64, i32 node, bool into_last, auto visit) {
     const Span row = segment(indptr, node);
-    for (i64 arc = row.begin; ONE_LANE && arc < smaller(row.end, row.begin + 4096); arc += 16) prefetch(indices + arc);
+    prefetch_all(indices + row.begin, smaller(row.size(), ARCS_AHEAD));
     // Two loops, so that the last wave's has no branch.
     if (into_last) for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, true); });
     else for_neighbours(indices + row.begin, row.size(), [&](i32 other) { visit(other, false); });

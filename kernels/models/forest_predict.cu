@@ -3,6 +3,7 @@
 // A row adds up its trees in their order, so results do not depend on the team. Quantiles are those
 // of the targets that a row's leaves drew (Meinshausen, 2006). forest.h has the layout of a tree.
 #include "models/forest_sets.h"
+#include "primitives/prefetch.h"
 #include "primitives/radix.h"
 #include "primitives/select.h"
 
@@ -155,6 +156,8 @@ KERNEL(average_leaves, const i64* offsets, const i64* tile_offsets, i64 n_replic
     for (i64 tree = 0; tree < n_trees; ++tree) {
       const Span slots = segment(slot_offsets, tile.replicate * n_trees + tree);
       const f64* own = leaves + slots.begin * width;
+      if (sorts && tile.n_rows >= slots.size())
+        prefetch_all(own, slots.size() * width), prefetch_all(forks + 2 * slots.begin, 2 * slots.size());
       if (width == 1)
         descents.descend(forks, slots, tile.n_rows, [&](i64 row, i64 slot) { sums[row] += own[slot]; });
       else
