@@ -13,6 +13,7 @@ from gpucp.backend import Array, device_of
 from gpucp.backend.ragged import Ragged
 from gpucp.backend.state import stored
 from gpucp.conformal.quantiles import p_values, thresholds, weighted_thresholds
+from gpucp.designs.walk_odds import limit_weights
 
 
 @stored("tests")
@@ -34,6 +35,8 @@ class Calibration:
     scores: Ragged
     # Where it is in doubt which weighting is right, a node gets the largest of their thresholds.
     weights: Sequence[Array | None] = (None,)
+    # As a fold has it. At a higher level more nodes are too heavy for a finite interval, and so to calibrate one.
+    limited_at: float = 1.0
 
     @classmethod
     def of(cls, scores: Ragged, weights: Sequence[Array | None], cells: Array | None, n_cells: int) -> Calibration:
@@ -52,7 +55,13 @@ class Calibration:
         def under(weights: Array | None, test_weights: Array | None, segments: Array) -> Array:
             if weights is None or test_weights is None:
                 return thresholds(self.scores, levels).take(segments, axis=0)
-            return weighted_thresholds(self.scores, weights, levels, test_weights, segments)
+            found = weighted_thresholds(self.scores, weights, levels, test_weights, segments)
+            for column, level in enumerate(levels):
+                if float(level) > self.limited_at:
+                    limit_weights(self.scores.with_values(lighter := weights.copy()), level)
+                    among_light = weighted_thresholds(self.scores, lighter, [level], test_weights, segments)
+                    found[:, column] = self.scores.device.xp.maximum(found[:, column], among_light[:, 0])
+            return found
 
         return self._largest(tests, under, len(levels), np.inf)
 

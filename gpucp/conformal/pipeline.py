@@ -156,7 +156,7 @@ class Pipeline:
                 cells, n_cells = own if cells is None else cells * strata.count + own, n_cells * strata.count
             scores = judges.nodes.with_values(scorer.view(features.rows(data, judges), streams).scores(y))
             calibration = Calibration.of(scores, [judges.weights, *judges.rival_weights], cells, n_cells)
-            parts.append(Part(features, scorer, calibration))
+            parts.append(Part(features, scorer, replace(calibration, limited_at=judges.limited_at)))
         return FittedPipeline(parts, groups, strata, streams)
 
     def _train(

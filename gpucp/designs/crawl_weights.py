@@ -22,6 +22,12 @@ from gpucp.designs.walk_weights import UNLIKELY, Weights
 MOST_LISTED = 1.2
 # A crawl that meets no node twice moves among this many times as much, or more: the odds no longer depend on it.
 UNSEEN = 1e6
+# With fewer, a fifth or more of the crawls on a map or a block model show no lingering, and those cover about half.
+FEWEST_ARRIVALS = 250
+SHORT = (
+    f"the crawl is too short to show whether it has mixed, which takes {FEWEST_ARRIVALS} arrivals at nodes where it "
+    "has not just been, so crawl for longer, or pass the graph, with the log as its trace"
+)
 LINGERS = (
     "the crawl keeps returning to where it has just been, so it has not mixed, and only the graph can tell which "
     "nodes it stands for: pass the graph, with the log as its trace"
@@ -98,7 +104,7 @@ class LogWeights(Weights):
 
     def folds(self, calibration: Ragged, test: Ragged) -> tuple[Fold, Fold]:
         weights, reach = self._weigh(calibration, Promise("", "", ""))
-        return Fold(calibration, weights=weights), reach.admit(self.data, test)
+        return Fold(calibration, weights=weights, limited_at=float(self.level)), reach.admit(self.data, test)
 
     def reach(self, calibration: Ragged, promise: Promise) -> Reach:
         return self._weigh(calibration, promise)[1]
@@ -107,10 +113,11 @@ class LogWeights(Weights):
         visits, degrees = self.chains.values, to_host(self.data.degrees)
         log = Log.of(self.chains, self.kind, degrees)
         listed = log.listed(self.data.host_status == Status.UNLABELLED)
-        refusal, arrival_rates = log.refusal(listed, self.late), log.arrival_rates
+        refusal = log.refusal(listed, self.late) or (SHORT if log.arrives.sum() < FEWEST_ARRIVALS else None)
         rate = np.count_nonzero(self.late) / log.moved_among(listed)
         reach = ByDegree(promise, self.kind, float(rate), degrees[visits], refusal=refusal)
 
         nodes, on_device = to_host(calibration.values), self.data.device.asarray
-        weights, own = on_device(missed_odds(rate * arrival_rates[nodes])), on_device(reach.own_weights(degrees[nodes]))
+        weights = on_device(missed_odds(rate * log.arrival_rates[nodes]))
+        own = on_device(reach.own_weights(degrees[nodes]))
         return weights, replace(reach, limit=float(limit_weights(calibration.with_values(weights), self.level, own)[0]))

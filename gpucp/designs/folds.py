@@ -82,6 +82,8 @@ class Fold:
     waves: Array | None = None
     # Nodes for which the data supports no finite interval: a mask, under the words that say why and what would help.
     unsupported: Mapping[str, Array] = field(default_factory=dict)
+    # Where nodes too heavy for a finite interval have no weight, the level at which that was judged.
+    limited_at: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,9 @@ PRIOR_NODES = 8
 MOST_WALKERS = 2**26
 # A leg that is picked through one of its nodes is heavier than the mean leg. Tuned on a grid and a map of counties.
 SIZE_BIAS = 1.25
+# From this locality on, all the weight that bunches in legs is taken to lie in communities, up to this share of the
+# largest weight. Tuned on cliques and a block model.
+FULLY_LOCAL, MOST_COMMUNITY = 0.25, 0.7
 # If the nodes in reach are fewer than this share of those visited, they are only a rim beyond the walk's ends.
 RIM_SHARE = 0.25
 BANDS = 32
@@ -117,12 +120,14 @@ class Legs:
 
         locality = xp.where(served, locality, 0.0).sum(axis=1) / xp.maximum(n_served, 1)
         of_a_leg = SIZE_BIAS * xp.clip(locality, 0, 1) * total / (self.count // 2)
-        of_a_pocket = (n_visited / (n_visited + n_served)) ** 2 * self._bunching(weights, legs, total)
+        bunching = self._bunching(weights, legs, total)
+        of_a_pocket = (n_visited / (n_visited + n_served)) ** 2 * bunching
+        of_a_community = xp.minimum(xp.clip(locality / FULLY_LOCAL, 0, 1) * bunching, MOST_COMMUNITY * limits)
         is_rim = (n_served < RIM_SHARE * n_visited) & (2 * n_served < n_missed)
         may_join = (hits > 0) & ~left_behind & (self._odds(usual_hits) <= BORDER_ODDS * limits[:, None])
         in_reach = self._with_border(own <= limits[:, None], calibrates, may_join, level)
         own = xp.where(in_reach, xp.minimum(own, limits[:, None]), np.inf)
-        return own, xp.where(is_rim, np.inf, xp.maximum(of_a_leg, of_a_pocket))
+        return own, xp.where(is_rim, np.inf, xp.maximum(xp.maximum(of_a_leg, of_a_pocket), of_a_community))
 
     def retrace(self, visits: Array) -> tuple[Array, Array, Array]:
         """The walkers that met each node, those of them from calibration legs, and the ordered pairs within packs."""

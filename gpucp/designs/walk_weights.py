@@ -58,7 +58,7 @@ class GraphWeights(Weights):
             tests = _near_tests(test, own, clumps.take(replicates), limits)
         else:
             tests = weighted_tests(test, own, {UNLIKELY: own > limits})
-        return Fold(calibration, weights=weights), tests
+        return Fold(calibration, weights=weights, limited_at=float(self.level)), tests
 
     def reach(self, calibration: Ragged, promise: Promise) -> Reach:
         data, mixed = self.data, self._mixed

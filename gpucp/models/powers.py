@@ -69,7 +69,7 @@ class Scales:
 
     @classmethod
     def of(cls, y: Ragged) -> Scales:
-        """The unit is about the lowest tenth of the targets' sizes, or a tenth of that if they keep to one side of 0."""
+        """The unit is about the lowest tenth of the targets' sizes, or a tenth of that if all are of one sign."""
         xp, values = y.device.xp, y.values
         logs = xp.where(values != 0, xp.log(xp.maximum(xp.abs(values), TINY)), np.nan)
         columns = [logs, logs * logs, (values == 0).astype(np.float64), (values < 0).astype(np.float64)]

@@ -85,6 +85,13 @@ def test_a_crawl_of_the_counties_is_refused_with_its_cause(data, length):
         assert "has not mixed" in str(intervals)
 
 
+@pytest.mark.parametrize("shape", ["grid", "roads", "communities"])
+def test_a_crawl_too_short_to_show_its_mixing_gives_nothing_finite(shape):
+    results = list(crawled(*slow_network(shape), gpucp.RandomWalk(100), 20))
+    assert finite_coverage(results)[1] == 0
+    assert any("too short to show whether it has mixed" in str(intervals) for intervals, _, _ in results)
+
+
 def test_twitch_crawls_are_served(data):
     coverage, finite = finite_coverage(crawled(*real_network(data, "DE"), gpucp.RandomWalk(2000), 30))
     assert 0.89 <= coverage <= 0.92
@@ -104,6 +111,20 @@ def test_each_kind_covers_as_a_walk_and_as_a_crawl(kind, harder):
     ):
         assert 0.892 <= coverage <= 0.92
         assert finite >= 0.9
+
+
+@pytest.mark.parametrize("level", [0.95, 0.975])
+def test_a_level_above_the_fitted_one_claims_no_more_than_a_fit_at_that_level(level):
+    """Leaves would otherwise calibrate the hubs, which alone get an interval and whose errors are the largest."""
+    _, graph, X, _ = network(4000, attached=3)
+    y = np.random.default_rng(0).normal(size=4000) * graph.degrees
+    for _, sample, known in samples(gpucp.RandomWalk(100), graph, y, 10):
+        asked, fitted = (
+            gpucp.ConformalRegressor("linear", each).fit(sample, X, known).predict_interval(level)
+            for each in (0.8, level)
+        )
+        assert (np.isinf(asked.upper) == np.isinf(fitted.upper)).all()
+        assert (asked.upper >= fitted.upper).all()
 
 
 @pytest.mark.parametrize("kind", ["non-backtracking", "metropolis"])

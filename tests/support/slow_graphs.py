@@ -43,7 +43,15 @@ def communities(rng, size=2000, bridges=5):
     return *np.c_[within.reshape(2, -1), between], 4.0 * (np.arange(2 * size) >= size)
 
 
-SHAPES = {shape.__name__: shape for shape in (grid, ring, roads, communities)}
+def cliques(rng, count=100, size=30, rewired=0.02):
+    """A walk meets a few dozen of them, and all the nodes of one share an error."""
+    sources, targets = ((ends + size * np.arange(count)[:, None]).ravel() for ends in np.triu_indices(size, 1))
+    moved = rng.random(len(sources)) < rewired
+    targets[moved] = rng.integers(count * size, size=moved.sum())
+    return sources, targets, np.repeat(3 * rng.normal(size=count), size)
+
+
+SHAPES = {shape.__name__: shape for shape in (grid, ring, roads, communities, cliques)}
 
 
 @cache
