@@ -15,7 +15,8 @@ from gpucp.backend.streams import Streams
 from gpucp.conformal.interval_scores import Band, IntervalScore
 from gpucp.conformal.quantiles import lower_quantiles
 from gpucp.conformal.scores import Scorer
-from gpucp.errors import InputError
+from gpucp.designs.data import NodeData
+from gpucp.errors import InputError, name_some
 from gpucp.features.rows import Rows, by_row
 from gpucp.models.base import Model, Predictor, Training
 from gpucp.models.powers import POWERS, PowerScale, Scales, mean_sizes
@@ -33,6 +34,8 @@ TOP_FACTOR = 3
 NEGATIVE_SCORE = 3.0
 # The logarithm and its inverse lose more than the last few digits.
 BENT_SLACK = 1e-12
+# Leaves room for a band many errors wide, whose limits would otherwise be NaN.
+LARGEST_TARGET = 1e305
 
 
 @stored("floored band")
@@ -123,6 +126,13 @@ class AdaptiveInterval(IntervalScore):
     """The distance outside a band around the prediction, in half-widths, on a scale chosen from the training fold."""
 
     name = "adaptive"
+
+    def check(self, data: NodeData) -> None:
+        if len(huge := data.node_ids.values[np.abs(data.target) > LARGEST_TARGET]):
+            raise InputError(
+                f"the target is beyond ±{LARGEST_TARGET:g} at node {name_some(huge)}: leave it empty if that is a code "
+                "for a missing value, or else use larger units"
+            )
 
     def fit(self, model: Model, training: Training, level: float) -> Scorer:
         if not model.trains:

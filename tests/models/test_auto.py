@@ -87,6 +87,13 @@ def test_it_costs_little_where_a_simple_model_is_right(case):
     assert simple.compare(simple.CASES[case], edgeless(700), 600, range(4))["Ratio"] < 1.1
 
 
+def test_a_target_too_large_for_its_limits_is_refused():
+    y = np.tanh(np.random.default_rng(0).normal(size=300))
+    assert np.isfinite(intervals(None, y * 1e305, 200).upper).all()
+    with pytest.raises(gpucp.InputError, match="the target is beyond ±1e"):
+        intervals(None, y * 1.7e308, 200)
+
+
 def test_a_handful_of_labels_is_not_extrapolated():
     y = np.array([1489.0, 980, 1200, 1010, 2100, np.nan, np.nan, np.nan])
     path = gpucp.Uniform().sample(gpucp.Graph.from_edges(np.arange(7), np.arange(1, 8)))
