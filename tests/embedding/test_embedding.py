@@ -309,6 +309,13 @@ def test_as_features_a_map_keeps_the_tails_of_its_vectors_in_any_batch(device):
     np.testing.assert_allclose(both[400:, 0][tail] / np.linalg.norm(both[400:, 0]), exact[tail], rtol=0.2)
 
 
+def test_a_graph_whose_vectors_outgrow_the_cache():
+    leaves = np.array([160_000, 90_000, 40_000])
+    hubs = np.repeat(np.arange(3), leaves)
+    graph = Graph.from_edges(hubs, 3 + np.arange(len(hubs)), device="cpu")
+    np.testing.assert_allclose(spectral_embedding(graph, 4).eigenvalues, [400, -400, 300, -300], rtol=1e-5)
+
+
 def test_a_batch_takes_no_more_launches_than_its_slowest_member(mock_cuda):
     graph = Graph.from_scipy(with_hub(300, 2000, False), device="cuda")
     counts = []
