@@ -20,7 +20,7 @@ struct SquaredError {
   // A node keeps its parent's fixed-point scale while two of its targets differ by this many bits
   // more than the rounding of its sum.
   static constexpr int SPARE_BITS = 14;
-  static constexpr bool RANKS_IN_FOURS = true;
+  static constexpr bool RANKS_IN_FOURS = WIDE_VECTORS;
   const f64* y;
   i64 n_draws;
 
