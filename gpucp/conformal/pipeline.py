@@ -114,7 +114,7 @@ class Pipeline:
 
     def _thrifty(self, data: NodeData) -> Pipeline:
         """Groups keep half of the labels, as one of them may be small."""
-        if self.train_share is not None or not self.model.is_automatic or type(self.groups) is not Groups:
+        if self.train_share is not None or not self.model.is_automatic or self.groups != Groups():
             return self
         rarest = 1.0
         if self.stratifier and self.stratifier.per_class:
