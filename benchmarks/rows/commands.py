@@ -29,13 +29,15 @@ atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr)
 from gpucp.cli import main
 sys.exit(main())
 """
+# An installed package has its bytecode, whatever this shell says.
+INSTALLED = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 def _command(bench: Bench, *arguments: object, **environment: str) -> str:
     options = ["--device", bench.device.name, "--random-state", bench.state]
     command = [sys.executable, "-c", SCRIPT, *map(str, [*arguments, *options])]
     began = perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | INSTALLED | environment)
     bench.call.seconds = perf_counter() - began
     if done.returncode:
         raise RuntimeError(done.stderr.partition("Name:")[0].strip())

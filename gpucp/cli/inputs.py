@@ -7,6 +7,7 @@ from collections.abc import Collection
 from itertools import product
 from typing import Any
 
+import gpucp
 from gpucp.cli.flags import flag
 from gpucp.cli.reading import READING_OPTIONS, graph_of, missing_of, reading_of
 from gpucp.conformal.classifier import ConformalClassifier
@@ -14,12 +15,7 @@ from gpucp.conformal.estimator import ConformalEstimator
 from gpucp.conformal.regressor import ConformalRegressor
 from gpucp.conformal.set_scores import SetScore
 from gpucp.designs.design import Design
-from gpucp.designs.ego import Ego
-from gpucp.designs.respondent_driven import RespondentDriven
 from gpucp.designs.sample import Sample
-from gpucp.designs.snowball import Snowball
-from gpucp.designs.uniform import Uniform
-from gpucp.designs.walk import RandomWalk
 from gpucp.errors import InputError, check_choice
 from gpucp.io.graphs import read_graph
 from gpucp.models.named import MODELS
@@ -47,7 +43,8 @@ OPTIONS = {
     ),
     "crawl": ("crawl", "degree_column", "burn_in", "kind", "rule"),
 }
-DESIGNS = {"ego": Ego, "snowball": Snowball, "walk": RandomWalk, "rds": RespondentDriven, "uniform": Uniform}
+# By their public names, so that a run imports only its own.
+DESIGNS = {"ego": "Ego", "snowball": "Snowball", "walk": "RandomWalk", "rds": "RespondentDriven", "uniform": "Uniform"}
 # Each design needs one option from each of its groups.
 NEEDED: dict[str, list[tuple[str, ...]]] = {
     "ego": [("root", "min_degree")],
@@ -91,7 +88,7 @@ def designs_of(options: Namespace) -> list[Design]:
                 settings["referral_graph"], directed=True, encoding=options.encoding, device=options.device
             )
         lists = [[(key, value) for value in values] for key in COMPARED if (values := settings.pop(key, None))]
-        designs += [DESIGNS[name](**settings, **dict(variant)) for variant in product(*lists)]
+        designs += [getattr(gpucp, DESIGNS[name])(**settings, **dict(variant)) for variant in product(*lists)]
     return designs
 
 
