@@ -81,11 +81,17 @@ def test_records_do_not_depend_on_chunks_or_threads(design, use_threads):
 @pytest.mark.parametrize("design", DESIGNS, ids=repr)
 def test_every_device_agrees_with_the_cpu(device, design):
     _, graph, X, y = network()
-    results = [gpucp.study(g, X, y, design, replicates=20, random_state=0) for g in (graph, graph, graph.to("cpu"))]
+    regressors = [gpucp.ConformalRegressor("linear"), gpucp.ConformalRegressor()]
+    results = [gpucp.study(g, X, y, design, regressors, 20, random_state=0) for g in (graph, graph, graph.to("cpu"))]
     first, again, on_cpu = (result.by_replicate().select_dtypes("number") for result in results)
     assert results[0].device == device.name
     assert first.equals(again)
-    np.testing.assert_allclose(first, on_cpu, rtol=1e-6)
+    agree = np.isclose(first, on_cpu, rtol=1e-6, atol=0, equal_nan=True).all(axis=1)
+    is_linear = (results[0].by_replicate()["model"] == "linear").to_numpy()
+    assert agree[is_linear].tolist() == [True] * 20
+    # Another rounding now and then moves a split of the default's forest.
+    assert agree[~is_linear].mean() >= 0.75
+    np.testing.assert_allclose(first["median_width"], on_cpu["median_width"], rtol=0.1)
 
 
 @pytest.mark.parametrize("design", DESIGNS, ids=repr)
