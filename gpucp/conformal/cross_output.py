@@ -86,7 +86,7 @@ class CrossOutput(Output):
             above, total = (self._test_weights(weighting)[:, None] + device.xp.zeros(segments.shape) for _ in range(2))
             for part, own in zip(self.parts, scores, strict=True):
                 judges, weights = part.calibration.scores, _weights(part, weighting)
-                sums = device.xp.diff(_running(weights).take(judges.offsets)).take(flat)
+                sums = judges.with_values(weights).sums().take(flat)
                 shares = p_values(judges, weights, own.reshape(-1, 1), ones, flat)[:, 0]
                 above += (shares * (sums + 1) - 1).reshape(segments.shape)
                 total += sums.reshape(segments.shape)

@@ -20,6 +20,7 @@ from gpucp.errors import name_some
 from gpucp.graph.diffusion import neighbor_means
 from gpucp.graph.graph import Graph
 from gpucp.tables.encoded import Covariates
+from gpucp.tables.matrix import as_dense
 
 FALSE_ALARMS = 0.001
 # Of each kind. More would only find differences too small to matter.
@@ -79,7 +80,7 @@ def _pairs(rows: Any, columns: Array, is_labelled: Array) -> list[list[int]]:
     """Of these columns, those whose ranks' product says more of having a label than the ranks do, clearest first."""
     if len(columns) < 2:
         return []
-    dense = rows[:, columns] if isinstance(rows, np.ndarray) else rows[:, columns].toarray()
+    dense = as_dense(rows[:, columns])
     ranks = np.array([mid_ranks(values, np.sort(values[~np.isnan(values)])) for values in dense.T])
     centred, products, largest = is_labelled - is_labelled.mean(), ranks @ ranks.T, abs(ranks).max(axis=1)
     left = centred - np.linalg.lstsq(products, ranks @ centred, rcond=None)[0] @ ranks

@@ -24,6 +24,7 @@ from gpucp.designs.promise import EXACT, Promise
 from gpucp.graph.diffusion import neighbor_means
 from gpucp.models.spline import Spline
 from gpucp.tables.encoded import Covariates, Encoder
+from gpucp.tables.matrix import as_dense
 
 # Nearness to the training nodes is their share at the end of walks of these lengths.
 STEPS = (1, 2, 4, 8)
@@ -67,8 +68,7 @@ class Traits:
         covariates = data.covariates.without(set(data.covariates.encoder.columns) - set(self.encoder.columns))
         if covariates.encoder.names != self.encoder.names:  # the model does not use them all
             covariates = data.table.source.join(data.node_ids, self.encoder).covariates
-        numbers = covariates.numbers
-        columns = [numbers if isinstance(numbers, np.ndarray) else numbers.toarray()]
+        columns = [as_dense(covariates.numbers)]
         if self.degree:
             columns.append(to_host(data.degrees)[:, None])
         if self.anchors is not None:
@@ -217,7 +217,8 @@ def _fit_odds(
     rows, is_unlabelled = values[np.concatenate(sides)], np.repeat(np.arange(2, dtype=np.int32), list(map(len, sides)))
     # Both kinds count alike, so that the knots fall where the rarer kind is too.
     quantiles = [np.sort(np.concatenate([_spaced(values[side, j]) for side in sides])) for j in range(values.shape[1])]
-    traits = traits.centred(traits.ranked(rows, quantiles), is_unlabelled)
+    if traits.pairs:
+        traits = traits.centred(traits.ranked(rows, quantiles), is_unlabelled)
     ranked = traits.ranked(rows, quantiles)
     contrast = abs((is_unlabelled - is_unlabelled.mean()) @ ranked)
     terms = np.sort(np.argsort(-contrast - (np.ptp(ranked, axis=0) > 0), kind="stable")[:MOST_TERMS])

@@ -18,6 +18,7 @@ from gpucp.conformal.differences import differ_in, mid_ranks
 from gpucp.designs.data import NodeData
 from gpucp.designs.folds import Fold
 from gpucp.errors import name_some
+from gpucp.tables.matrix import as_dense
 
 FROM_TARGET = "made from the target"
 WITH_TARGET = "a formula of the target and each other that fails for the unlabelled nodes"
@@ -62,7 +63,9 @@ def screen(data: NodeData, labelled: Array, unlabelled: Array) -> Screening:
     sides = covariates.numbers[labelled], covariates.numbers[unlabelled]
     origins = encoder.origins[telling := _telling(*sides)]
     blocks = [
-        _signs(data.target[labelled], *(_dense(side[:, telling[first : first + COLUMNS_AT_A_TIME]]) for side in sides))
+        _signs(
+            data.target[labelled], *(as_dense(side[:, telling[first : first + COLUMNS_AT_A_TIME]]) for side in sides)
+        )
         for first in range(0, len(telling), COLUMNS_AT_A_TIME)
     ]
     if not blocks:
@@ -202,7 +205,3 @@ def _is_commoner(among_known: Array, among_unknown: Array, seen_once: bool = Fal
     ratio = likelihood(hits, totals).sum(axis=0) - likelihood(hits.sum(axis=0), totals.sum(axis=0))
     clear: Array = (2 * ratio > CLEAR_DIFFERENCE**2) & (hits[1] * totals[0] > hits[0] * totals[1])
     return clear
-
-
-def _dense(rows: Array) -> Array:
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()

@@ -156,12 +156,6 @@ class NodeData:
         return self.require_graph("the degree").degrees.astype(np.float64)
 
     @cached_property
-    def volumes(self) -> Array:
-        """The sum of the degrees in each component, by its label."""
-        components = to_host(self.require_graph("a walk").components)
-        return self.device.asarray(np.bincount(components, weights=to_host(self.degrees)))
-
-    @cached_property
     def keys(self) -> Array:
         """32 bits of each node's id, for random draws that do not depend on which other nodes there are."""
         ids = self.node_ids.values

@@ -12,14 +12,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gpucp.backend import Array, to_host
-from gpucp.backend.keyed import count_keys
 from gpucp.backend.ragged import Ragged, offsets_from_sizes
 from gpucp.designs.budget import flat_keys
 from gpucp.designs.crawl_mixing import find_arrivals
 from gpucp.designs.data import NodeData
 from gpucp.designs.inclusion import Inclusion
 from gpucp.designs.walk_kinds import WalkKind
-from gpucp.designs.walk_odds import TRAPPED_RATE, meeting_rates, missed_odds
+from gpucp.designs.walk_odds import TRAPPED_RATE, largest_component, meeting_rates, missed_odds
 from gpucp.graph.graph import Graph
 
 BLOCKS, FEWEST_STEPS, MOST_STEPS = 10, 8, 4096
@@ -102,12 +101,10 @@ _FOUND: WeakKeyDictionary[Graph, dict[object, _Examined]] = WeakKeyDictionary()
 
 def _examined(graph: Graph, kind: WalkKind, steps: int) -> _Examined:
     if (key := (kind, steps)) not in (known := _FOUND.setdefault(graph, {})):
-        xp, component = graph.device.xp, int(count_keys(graph.components, graph.n_nodes).argmax())
-        nodes = xp.flatnonzero(graph.components == component).astype(np.int32)
-        stationary = kind.stationary(graph.degrees.astype(np.float64))
-        total, trapped, tried = float(stationary.take(nodes).sum()), 1.0, 0
+        component, nodes, total, shares = largest_component(graph, kind)
+        trapped, tried = 1.0, 0
         while trapped and tried < steps:
             tried = min(max(4 * tried, FEWEST_STEPS), steps)
-            trapped = float((meeting_rates(graph, kind, nodes, stationary / total, tried) > TRAPPED_RATE).mean())
+            trapped = float((meeting_rates(graph, kind, nodes, shares, tried) > TRAPPED_RATE).mean())
         known[key] = component, 1 - len(nodes) / graph.n_nodes, total, tried, trapped
     return known[key]

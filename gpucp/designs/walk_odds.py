@@ -58,17 +58,23 @@ def find_mixed(graph: Graph, kind: WalkKind, n_visits: int, n_calibrating: int, 
 
 
 def _examine(graph: Graph, kind: WalkKind, n_visits: int, n_calibrating: int, steps: int) -> Mixed | None:
-    xp = graph.device.xp
-    component = int(count_keys(graph.components, graph.n_nodes).argmax())
-    nodes = xp.flatnonzero(graph.components == component).astype(np.int32)
-    stationary, arrivals = kind.stationary(graph.degrees.astype(np.float64)), kind.arrivals(graph)
-    total = float(stationary.take(nodes).sum())
+    xp, arrivals = graph.device.xp, kind.arrivals(graph)
+    component, nodes, total, shares = largest_component(graph, kind)
     if float(xp.exp(-n_visits / total * arrivals.take(nodes)).mean()) < LEAST_MISSED:
         return None
-    rates = meeting_rates(graph, kind, nodes, stationary / total, min(steps, LONGEST_PROBE))
+    rates = meeting_rates(graph, kind, nodes, shares, min(steps, LONGEST_PROBE))
     if np.count_nonzero(rates > TRAPPED_RATE) > MOST_TRAPPED:
         return None
     return Mixed(component, n_calibrating / total, missed_odds(n_calibrating / total * arrivals))
+
+
+def largest_component(graph: Graph, kind: WalkKind) -> tuple[int, Array, float, Array]:
+    """Its label, its nodes, their sum of the kind's `stationary`, and every node's `stationary` over that sum."""
+    component = int(count_keys(graph.components, graph.n_nodes).argmax())
+    nodes = graph.device.xp.flatnonzero(graph.components == component).astype(np.int32)
+    stationary = kind.stationary(graph.degrees.astype(np.float64))
+    total = float(stationary.take(nodes).sum())
+    return component, nodes, total, stationary / total
 
 
 def meeting_rates(graph: Graph, kind: WalkKind, nodes: Array, stationary: Array, steps: int) -> Array:

@@ -11,6 +11,7 @@ import numpy as np
 from gpucp.backend import Array, to_host
 from gpucp.backend.state import stored
 from gpucp.designs.data import NodeData
+from gpucp.tables.matrix import as_dense
 
 # Wider tables are summed up in components.
 MOST_COLUMNS, N_COMPONENTS, POWER_STEPS = 128, 64, 6
@@ -67,7 +68,7 @@ class Profile:
     def of(cls, data: NodeData) -> Profile:
         present, names = np.flatnonzero(data.table.has_row), data.covariates.encoder.names
         rows = data.covariates.numbers[present[:: len(present) // SAMPLED_ROWS + 1]]
-        profile = cls._of_wide(rows) if len(names) > MOST_COLUMNS else cls._of_narrow(_dense(rows), names)
+        profile = cls._of_wide(rows) if len(names) > MOST_COLUMNS else cls._of_narrow(as_dense(rows), names)
         columns = profile.columns(rows)
         standard = Standard.of(columns)
         profile = replace(profile, standard=standard)
@@ -80,7 +81,7 @@ class Profile:
     def columns(self, numbers: Any) -> Array:
         """From the covariates as numbers, dense or sparse."""
         if self.directions is None:
-            rows = _dense(numbers)
+            rows = as_dense(numbers)
             heavy = rows[:, to_host(self.heavy)]
             columns = np.hstack([rows, np.where(np.isnan(heavy), np.nan, np.arcsinh(self.taming(heavy)))])
         else:
@@ -149,11 +150,6 @@ def _scaled(rows: Any, standard: Standard) -> Any:
     scaled = rows.copy()
     scaled.data = np.nan_to_num(rows.data) / to_host(standard.units)[rows.indices]
     return scaled
-
-
-def _dense(rows: Any) -> Array:
-    dense: Array = rows if isinstance(rows, np.ndarray) else rows.toarray()
-    return dense
 
 
 def _positive(values: Array) -> Array:

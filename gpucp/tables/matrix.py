@@ -100,3 +100,9 @@ class Sparse(Matrix):
 
     def _source(self) -> tuple[str, dict[str, Array]]:
         return "gather_sparse", {"indptr": self.indptr, "indices": self.indices, "values": self.values}
+
+
+def as_dense(rows: Any) -> Array:
+    """Of an array or a SciPy sparse array, on the host."""
+    dense: Array = rows if isinstance(rows, np.ndarray) else rows.toarray()
+    return dense
